@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import features, processes, scaling, standings, toy_studies
+from benchmarks import calculators, features, minima, processes, scaling, standings, toy_studies
 from benchmarks.inputs import DATA, MODELS, benchmark
 from benchmarks.race import JOBS, OURS, Race
 from benchmarks.tables import Table
@@ -26,15 +26,19 @@ SECTIONS = {
     "features": features.features,
     "scaling": scaling.scaling,
     "robustness": toy_studies.robustness,
+    "minima": minima.minima,
+    "auto": calculators.auto,
 }
 ALL = (*JOBS, *SECTIONS)
-DEFAULT = tuple(name for name in ALL if name != "robustness")
+DEFAULT = tuple(name for name in ALL if name not in ("robustness", "minima", "auto"))
 PACKAGES = ("limitflow", "numba", "pyhf", "jax", "cabinetry", "nextstat")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(ALL)} (all but the last)")
+    parser.add_argument(
+        "sections", nargs="*", metavar="SECTION", help=f"{', '.join(ALL)} (all but the last three)"
+    )
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS, help=f"for {', '.join(JOBS)}")
     parser.add_argument("--alone", action="store_true", help="leave the peers out of those sections")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also save the tables and the raw trials")

@@ -12,21 +12,21 @@ def per_bin(bins: int) -> Json:
     rng, x = np.random.default_rng(1), np.linspace(0.0, 1.0, bins)
     background = 5.0 + 200.0 * np.exp(-4.0 * x)
     errors = background * rng.uniform(0.03, 0.15, bins)
-    modifiers = [_modifier("staterror", "mc", errors.tolist()), _normsys("rate", 0.05)]
+    modifiers = [modifier("staterror", "mc", errors.tolist()), _normsys("rate", 0.05)]
     modifiers += [
         _histosys("slope", background, 0.05 * (x - 0.5)),
         _histosys("bend", background, 0.03 * x**2),
     ]
     signal = _peak(x, 0.4, 12.0 * bins**0.5)
     counts = rng.poisson(np.maximum(rng.normal(background, errors), 0.0) + 0.3 * signal)
-    return _workspace({"SR": ([_signal(signal), _sample("background", background, modifiers)], counts)})
+    return workspace({"SR": ([_signal(signal), sample("background", background, modifiers)], counts)})
 
 
 def shared(parameters: int, bins: int) -> Json:
     """Return ten channels of three backgrounds. Each parameter moves the rate or shape of three samples."""
     rng, x = np.random.default_rng(2), np.linspace(0.0, 1.0, bins // 10)
     yields = rng.uniform(20.0, 300.0, (30, 1)) * np.exp(-rng.uniform(0.5, 3.0, (30, 1)) * x)
-    samples = [_sample(f"background_{i % 3}", values, []) for i, values in enumerate(yields)]
+    samples = [sample(f"background_{i % 3}", values, []) for i, values in enumerate(yields)]
     truth = yields.copy()
     for index in range(parameters):
         name, pull = f"systematic_{index}", rng.normal()
@@ -39,7 +39,7 @@ def shared(parameters: int, bins: int) -> Json:
             truth[i] *= 1.0 + pull * effect
     signal = _peak(x, 0.5, 40.0)
     counts = rng.poisson(truth.reshape(10, 3, -1).sum(axis=1) + 0.3 * signal)
-    return _workspace(
+    return workspace(
         {f"SR{c}": ([_signal(signal), *samples[3 * c : 3 * c + 3]], counts[c]) for c in range(10)}
     )
 
@@ -77,7 +77,7 @@ def grid(points: int) -> tuple[Json, Json]:
 def counting(signal: list[float], background: list[float], counts: list[int], error: float = 0.0) -> Json:
     """Return a counting experiment. `error` is the relative uncertainty of its background."""
     modifiers = [_normsys("rate", error)] if error else []
-    return _workspace({"SR": ([_signal(signal), _sample("background", background, modifiers)], counts)})
+    return workspace({"SR": ([_signal(signal), sample("background", background, modifiers)], counts)})
 
 
 def _peak(x: Any, centre: float, events: float) -> Any:
@@ -85,28 +85,28 @@ def _peak(x: Any, centre: float, events: float) -> Any:
     return events * shape / shape.sum()
 
 
-def _modifier(kind: str, name: str, data: Any) -> Json:
+def modifier(kind: str, name: str, data: Any) -> Json:
     return {"type": kind, "name": name, "data": data}
 
 
 def _normsys(name: str, size: float) -> Json:
-    return _modifier("normsys", name, {"hi": 1.0 + size, "lo": 1.0 - 0.8 * size})
+    return modifier("normsys", name, {"hi": 1.0 + size, "lo": 1.0 - 0.8 * size})
 
 
 def _histosys(name: str, nominal: Any, effect: Any) -> Json:
     up, down = nominal * (1.0 + effect), nominal * (1.0 - 0.8 * effect)
-    return _modifier("histosys", name, {"hi_data": up.round(5).tolist(), "lo_data": down.round(5).tolist()})
+    return modifier("histosys", name, {"hi_data": up.round(5).tolist(), "lo_data": down.round(5).tolist()})
 
 
-def _sample(name: str, yields: Any, modifiers: list[Json]) -> Json:
+def sample(name: str, yields: Any, modifiers: list[Json]) -> Json:
     return {"name": name, "data": np.round(yields, 5).tolist(), "modifiers": modifiers}
 
 
 def _signal(yields: Any) -> Json:
-    return _sample("signal", yields, [_modifier("normfactor", "mu", None)])
+    return sample("signal", yields, [modifier("normfactor", "mu", None)])
 
 
-def _workspace(channels: dict[str, tuple[list[Json], Any]]) -> Json:
+def workspace(channels: dict[str, tuple[list[Json], Any]]) -> Json:
     return {
         "version": "1.0.0",
         "channels": [{"name": name, "samples": samples} for name, (samples, _) in channels.items()],

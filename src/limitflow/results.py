@@ -1,7 +1,7 @@
 """What every result can do: become JSON, come back from it, and print."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any, Self
 
@@ -28,10 +28,14 @@ class Result:
 
     def rows(self) -> Rows:
         """Return the table that people see. Rows may differ in length."""
-        return [(key, show(value)) for key, value in self.to_dict().items()]
+        return [(key, show(value)) for key, value in self.to_dict().items() if key != "active_bounds"]
+
+    def remarks(self) -> list[str]:
+        """Return the sentences that go under the table."""
+        return []
 
     def __repr__(self) -> str:
-        rows = self.rows()
+        rows = [*self.rows(), *((remark,) for remark in self.remarks())]
         widths: dict[int, int] = {}
         for row in rows:
             for column, cell in enumerate(row[:-1]):
@@ -43,7 +47,23 @@ class Result:
 
     def _repr_html_(self) -> str:
         cells = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in self.rows())
-        return "<table>" + "".join(f"<tr>{row}</tr>" for row in cells) + "</table>"
+        remarks = "".join(f"<p>{escape(remark)}</p>" for remark in self.remarks())
+        return "<table>" + "".join(f"<tr>{row}</tr>" for row in cells) + "</table>" + remarks
+
+
+@dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
+class Fitted(Result):
+    """A result that rests on fits of a model."""
+
+    active_bounds: tuple[str, ...] = ()  # the parameters that one of the model's bounds stopped in those fits
+
+    def remarks(self) -> list[str]:
+        return bounds_remarks(self.active_bounds)
+
+
+def bounds_remarks(names: Sequence[str]) -> list[str]:
+    listed = ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
+    return [f"This result depends on the bounds of {listed}."] if names else []
 
 
 class Tabular(Result):

@@ -31,6 +31,12 @@ def test_case(case, capsys, monkeypatch):
         assert (status, printed.out) == (2, "")
         for name in expected["error_names"]:
             assert re.search(rf"\b{name}\b", printed.err), printed.err
+    elif "path" in expected:
+        assert status == 0, printed.err
+        found = json.loads(printed.out)
+        for step in expected["path"].split("."):
+            found = found[int(step) if isinstance(found, list) else step]
+        assert found == pytest.approx(expected["value"], abs=expected["within"])
     else:
         assert status == 0, printed.err
         tolerance = expected.pop("tolerance")

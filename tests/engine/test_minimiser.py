@@ -20,10 +20,10 @@ from iminuit import Minuit
 from scipy.optimize import minimize
 
 import limitflow as lf
-from limitflow.engine.minimise import PRECISE, minimise
+from limitflow.engine.minimise import PRECISE, Search, minimise
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.options import Options
-from limitflow.inference.statistics import TOY_TOLERANCE, poi_box, profile_ratios
+from limitflow.inference.statistics import poi_box, profile_ratios
 from limitflow.inference.toys import Source
 
 
@@ -55,7 +55,7 @@ def test_toys_of_wild_models_converge_at_possible_rates(seed):
     model = lf.load(wild_workspace(seed))
     data = toys(model, model.start, 25, seed)
     for box in (model.box, poi_box(model, "q")):
-        fits = minimise(model, data, model.start, box, tolerance=TOY_TOLERANCE)
+        fits = minimise(model, data, model.start, box, search=Search.TOY)
         assert model.deviance(fits.parameters, data) == pytest.approx(fits.deviance, abs=5e-3)
 
 
@@ -88,7 +88,7 @@ def test_an_empty_bin_may_be_switched_off_by_its_factor():
     model = lf.load(counting([0, 9], [0.4, 20.0], [0.0, 1.0], *variations))
     data = model.data.copy()
     data[model.bins + model.index("stat[0]")] = -0.2
-    first = minimise(model, data, model.start, model.box, held=model.poi, tolerance=TOY_TOLERANCE)
+    first = minimise(model, data, model.start, model.box, held=model.poi, search=Search.TOY)
     again = model.compiled.minimise(data, first.parameters, model.box, model.poi, PRECISE, 0)
     assert again[0, -2] == pytest.approx(first.deviance[0], abs=1e-3)
     assert model.rates(first.parameters).min() > -1e-9
@@ -120,7 +120,7 @@ def test_a_large_model_that_reuses_its_factors_ends_at_the_minimum():
     shifts = 0.02 * rng.normal(size=(200, 2, 160))
     shapes = [histosys(f"shape_{i}", *background * (1 + shift)) for i, shift in enumerate(shifts)]
     model = lf.load(counting(rng.poisson(background + 9), background, rng.uniform(0, 20, 160), *shapes))
-    fit = minimise(model, model.data, model.start, model.box, explore=False)
+    fit = minimise(model, model.data, model.start, model.box, search=Search.NEAREST)
     gradient, hessian = model.gradient(fit.parameters[0]), model.hessian(fit.parameters[0])
     assert model.compiled.arrays.is_large
     assert 0 <= gradient @ np.linalg.solve(hessian, gradient) < 1e-5
@@ -172,6 +172,6 @@ def test_toy_minima_are_no_higher_than_iminuits_from_several_starts(data, name):
     truth, rng = Hypotheses(model, Options()).truth(0.0), np.random.default_rng(1)
     interpolates = np.isin(model.layout.parameters.kinds, ("normsys", "histosys"))
     for toy in toys(model, truth, 3):
-        ours = minimise(model, toy, truth, model.box, tolerance=TOY_TOLERANCE).deviance[0]
+        ours = minimise(model, toy, truth, model.box, search=Search.TOY).deviance[0]
         starts = [truth, model.start, truth + 0.5 * interpolates * rng.normal(size=truth.size)]
         assert ours < min(migrad(model, toy, start) for start in starts) + 1e-3

@@ -43,7 +43,11 @@ def test_benchmarks_match_pyhfs_reference(data, name):
         return
     limit = lf.limit(model, **FORMULAE)
     assert limit.observed == pytest.approx(reference["limit"]["observed"], rel=0.005)
-    assert limit.expected == pytest.approx(reference["limit"]["expected"], rel=0.005)
+    # At the two highest limits of sleptons, pyhf's polynomial takes a sample to -1.8 events, and ours stops.
+    same = 3 if name == "sleptons" else 5
+    assert limit.expected[:same] == pytest.approx(reference["limit"]["expected"][:same], rel=0.005)
+    for ours, theirs in zip(limit.expected[same:], reference["limit"]["expected"][same:], strict=True):
+        assert 0.98 * theirs < ours < theirs
     assert lf.significance(model, **FORMULAE).z == pytest.approx(reference["z"], abs=0.002)
     assert lf.cls(model, **FORMULAE).expected == pytest.approx(reference["cls"]["expected"], rel=0.005)
 
@@ -118,8 +122,8 @@ def test_clsb_and_power_constrained_limits():
 
 def test_pre_fit_asimov_data_ignore_the_observation():
     few, many = (lf.load(counting(n, 100.0, 10.0, normsys("b", 1.2, 0.8))) for n in (80, 130))
-    assert lf.limit(few, asimov="pre-fit").expected == pytest.approx(
-        lf.limit(many, asimov="pre-fit").expected
+    assert lf.limit(few, asimov="pre-fit", **FORMULAE).expected == pytest.approx(
+        lf.limit(many, asimov="pre-fit", **FORMULAE).expected
     )
     assert lf.limit(few).expected[2] < 0.9 * lf.limit(many).expected[2]
 

@@ -37,8 +37,8 @@ _SAMPLING = (shared.TOYS, shared.SEED)
 _CONSTRUCTION = (
     Option(
         "--nuisances",
-        choices=("plug-in", "berger-boos", "supremum"),
-        help="their true values in Feldman-Cousins toys (default: plug-in)",
+        choices=("auto", "plug-in", "berger-boos", "supremum"),
+        help="their true values in Feldman-Cousins toys (default: auto, which is plug-in where that covers)",
     ),
     Option("--beta", type=number, help="for berger-boos (default: the smaller of 0.003 and (1 - CL) / 10)"),
 )

@@ -65,9 +65,25 @@ class EngineOptimizer:
         **options: Any,
     ) -> Any:
         """Return the parameters, then any of correlations, minimum and result object that is asked for."""
-        if (twin := self._twin(objective, pdf)) is None:
-            chosen = self._fallback or self._default_fallback(options)
-            return chosen.minimize(objective, data, pdf, init_pars, par_bounds, fixed_vals, **options)
+        arguments = data, pdf, init_pars, par_bounds, fixed_vals
+        if (twin := self._twin(objective, pdf)) is not None:
+            model, box, best = self._fitted(twin, *arguments, options)
+            if twin.has_same_value(pdf, model, best.parameters[0]):
+                return _returned(best, model, box, options)
+            self._notice("its likelihood differs from the engine's at a minimum")
+        chosen = self._fallback or self._default_fallback(options)
+        return chosen.minimize(objective, *arguments, **options)
+
+    def _fitted(
+        self,
+        twin: Twin,
+        data: Any,
+        pdf: Any,
+        init_pars: Sequence[float],
+        par_bounds: Sequence[Sequence[float | None]],
+        fixed_vals: Sequence[tuple[int, float]] | None,
+        options: dict[str, Any],
+    ) -> tuple[Model, Box, Minima]:
         _refuse_unknown(options, {*_TUNING, *_RETURNS})
         values, start = np.asarray(data, dtype=float), np.array(init_pars, dtype=float)
         if values.shape != twin.slots.shape:
@@ -81,7 +97,7 @@ class EngineOptimizer:
         for index, value in fixed_vals or ():
             start[index], box.fixed[index] = value, True
         model = twin.model.with_data(twin.data(values))
-        return _returned(_fit(model, start, box, pdf.config.poi_index), model, box, options)
+        return model, box, _fit(model, start, box, pdf.config.poi_index)
 
     def _twin(self, objective: Callable[..., Any], pdf: Any) -> Twin | None:
         if objective is not pyhf.infer.mle.twice_nll or not isinstance(pdf, pyhf.Model):

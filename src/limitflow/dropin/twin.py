@@ -30,12 +30,33 @@ class Twin:
         data[self.slots] = values
         return data
 
+    def has_same_value(self, pdf: Any, model: Model, theta: Floats) -> bool:
+        """Say whether pyhf's likelihood of the data of `model` is ours at one point, up to its round-off."""
+        data = model.data[self.slots]
+        log_likelihood = np.asarray(pdf.logpdf(pyhf.tensorlib.astensor(theta), pyhf.tensorlib.astensor(data)))
+        precision = 1e-12 if log_likelihood.dtype == np.float64 else 1e-5
+        theirs = -2.0 * float(log_likelihood[0])
+        scale = np.abs(model.rates(theta)).sum() + np.abs(data).sum() + abs(theirs)
+        return bool(abs(model.twice_nll(theta) - theirs) <= 1e-6 + precision * scale)
+
 
 def fingerprint(pdf: Any) -> tuple[Any, ...]:
     """Return what scripts change on a model after they have built it."""
-    main = pdf.main_model
+    main, constraints = pdf.main_model, pdf.constraint_model
+    appliers = main.modifiers_appliers.values()
+    settings = (
+        *(type(getattr(applier, "interpolator", None)) for applier in appliers),
+        *(getattr(applier, "interpcode", None) for applier in appliers),
+        np.asarray(getattr(constraints.constraints_gaussian, "sigmas", ())).tobytes(),
+        np.asarray(getattr(constraints.constraints_poisson, "batched_factors", ())).tobytes(),
+    )
     methods = (getattr(getattr(pdf, name), "__func__", None) for name in ("logpdf", "make_pdf"))
-    return np.asarray(main.nominal_rates).tobytes(), main.clip_sample_data, main.clip_bin_data, *methods
+    return (
+        (np.asarray(main.nominal_rates).tobytes(), settings),
+        main.clip_sample_data,
+        main.clip_bin_data,
+        *methods,
+    )
 
 
 def make_twin(pdf: Any) -> Twin:
@@ -68,6 +89,8 @@ def make_twin(pdf: Any) -> Twin:
         raise InexactError(f"its check fails ({str(error).splitlines()[0]})") from None
     constrained = np.flatnonzero(model.layout.parameters.constraint != Constraint.NONE)
     twin = Twin(model, np.concatenate([np.arange(model.bins), model.bins + constrained]))
+    if model.compiled.arrays.floored_factors:
+        raise InexactError("the polynomial of one of its normsys dips below zero, where the engine stops")
     if list(model.names) != pdf.config.par_names or not _agrees(twin, pdf):
         raise InexactError("its likelihood is not the one that its specification describes")
     return twin
@@ -79,10 +102,8 @@ def _agrees(twin: Twin, pdf: Any) -> bool:
     steps = np.where(parameters.constraint == Constraint.NORMAL, np.minimum(parameters.width, 1), 0.3)
     theta = model.start + steps * np.random.default_rng(0).uniform(0.1, 0.9, steps.size)
     rates = np.asarray(pdf.expected_actualdata(theta))
-    theirs = -2 * float(pdf.logpdf(theta, model.data[twin.slots])[0])
     precision = 1e-9 if rates.dtype == np.float64 else 1e-4
     same_rates = np.allclose(
         model.rates(theta), rates, precision, precision * np.abs(model.layout.nominal).max()
     )
-    scale = np.abs(rates).sum() + np.abs(model.data).sum() + abs(theirs)
-    return same_rates and bool(abs(model.twice_nll(theta) - theirs) <= precision * scale)
+    return same_rates and twin.has_same_value(pdf, model, theta)

@@ -7,6 +7,8 @@ from limitflow.engine.model import Box, Model
 
 #: An eigenvalue of the Hessian, scaled to a unit diagonal, below which a direction counts as flat.
 FLAT = 1e-12
+#: An empty bin with a smaller rate is at its wall.
+AT_WALL = 1e-6
 
 
 def at_bound(theta: Floats, box: Box) -> Bools:
@@ -19,6 +21,10 @@ class Covariance:
     Local parameters of different bins are uncoupled, so they are inverted bin by bin. Fixed
     parameters have no variance. `errors` is NaN where curvature gives none: along a flat direction,
     or on a bound beyond which the likelihood is not convex.
+
+    Where the fit presses against a bound, or against the wall at zero rate of an empty bin, the
+    likelihood rises linearly, and the Hessian alone would give far too large an error. That direction
+    gets the curvature with which -2 ln L rises by 1 over the same distance as the profile does.
     """
 
     def __init__(self, model: Model, theta: Floats, data: Floats, box: Box) -> None:
@@ -33,13 +39,31 @@ class Covariance:
         products = 0.5 * model.compiled.differentiate(data, theta, probes)
         self._blocks_shape = (m.bins, depth)
 
-        undefined = self._invert(products, ~box.fixed)
-        if undefined.any() and (bounded := at_bound(theta, box)).any():
-            undefined = self._invert(products, ~box.fixed & ~bounded) | bounded
+        gradient = model.compiled.scratch.gradient[: m.parameters].copy()
+        bounded = at_bound(theta, box)
+        walls = np.flatnonzero(
+            (data[: m.bins] < AT_WALL) & (model.compiled.scratch.rates[: m.bins] < AT_WALL)
+        )
+        normals = _wall_normals(model, theta, walls, ~box.fixed & ~bounded)
+        self.errors = self._errors(products, box.fixed, bounded)
+        if bounded.any() or normals.size:
+            moving = ~box.fixed & ~bounded
+            forces = np.asarray(np.linalg.lstsq(normals[:, moving].T, gradient[moving])[0], np.float64)
+            variances = np.sum(normals.T * self.times(normals.T), axis=0)
+            variances[(normals[:, np.isnan(self.errors)] != 0.0).any(axis=1)] = np.inf
+            products += (probes @ normals.T * _added_curvature(forces, variances)) @ normals
+            slopes = np.where(bounded, gradient - forces @ normals, 0.0)
+            products += probes * _added_curvature(slopes, np.nan_to_num(self.errors**2, nan=np.inf))
+            self.errors = self._errors(products, box.fixed, bounded)
+
+    def _errors(self, products: Floats, fixed: Bools, bounded: Bools) -> Floats:
+        undefined = self._invert(products, ~fixed)
+        if undefined.any() and bounded.any():
+            undefined = self._invert(products, ~fixed & ~bounded) | bounded
         local = self._local[self._bin, self._rank, self._rank]
         local = local + np.sum(self._response @ self._dense * self._response, axis=1)
         variances = np.concatenate([np.diag(self._dense), local])
-        self.errors: Floats = np.where(undefined, np.nan, np.sqrt(np.maximum(variances, 0.0)))
+        return np.where(undefined, np.nan, np.sqrt(np.maximum(variances, 0.0)))
 
     def _invert(self, products: Floats, free: Bools) -> Bools:
         shared, (bins, depth) = self._shared, self._blocks_shape
@@ -85,6 +109,25 @@ class Covariance:
         """Return the covariance among the given parameters, by default all."""
         indices = np.arange(self.errors.size) if indices is None else np.asarray(indices)
         return self.columns(indices)[indices]
+
+
+def _wall_normals(model: Model, theta: Floats, walls: Ints, moving: Bools) -> Floats:
+    """Return the gradient of the rate in each of these bins that a moving parameter could take below zero."""
+    if not walls.size:
+        return np.empty((0, theta.size))
+    shared, local = model.jacobian_parts(theta)
+    count, local_bin = shared.shape[1], model.compiled.arrays.local_bin[shared.shape[1] :]
+    reach = np.abs(shared) @ moving[:count] + np.bincount(
+        local_bin, np.abs(local) * moving[count:], model.bins
+    )
+    walls = walls[reach[walls] > 100.0 * AT_WALL]
+    return np.hstack([shared[walls], (local_bin == walls[:, None]) * local])
+
+
+def _added_curvature(slopes: Floats, variances: Floats) -> Floats:
+    """Return 1 / x² - 1 / variance, where x solves 2 |slope| x + x² / variance = 1."""
+    curvatures = 1.0 / np.maximum(variances, 1e-100)
+    return np.asarray(2.0 * np.abs(slopes) * (np.abs(slopes) + np.sqrt(slopes**2 + curvatures)))
 
 
 def _rank_in_group(groups: Ints) -> Ints:

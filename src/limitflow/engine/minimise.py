@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 from math import isfinite, isnan
 from typing import Any
 
@@ -14,7 +15,17 @@ from limitflow.workspace.layout import Constraint
 
 #: How far above its minimum a fit may stop, in half the deviance.
 PRECISE = 1e-7
+#: The same for a toy. The step that is left is still counted.
+TOY_TOLERANCE = 1e-4
 OTHER_STARTS = 8
+
+
+class Search(IntEnum):
+    """How far a fit looks beyond the nearest minimum. The values are those of `kernels.search`."""
+
+    NEAREST = 0
+    TOY = 2  # also stops at `TOY_TOLERANCE`
+    THOROUGH = 3
 
 
 @dataclass(slots=True)
@@ -24,7 +35,7 @@ class Minima:
     parameters: Floats
     deviance: Floats
     slope: Floats  # of the profiled deviance, in the held parameter
-    rugged: Floats  # 1 where a thorough fit saw reason to start afresh
+    valleys: Floats  # how many minima the search came across
 
     @classmethod
     def known(cls, theta: Floats, deviance: float) -> "Minima":
@@ -32,7 +43,7 @@ class Minima:
         return cls(theta[None], np.array([deviance]), np.zeros(1), np.zeros(1))
 
     def __getitem__(self, rows: Any) -> "Minima":
-        return Minima(self.parameters[rows], self.deviance[rows], self.slope[rows], self.rugged[rows])
+        return Minima(self.parameters[rows], self.deviance[rows], self.slope[rows], self.valleys[rows])
 
     @property
     def converged(self) -> Bools:
@@ -57,38 +68,47 @@ def minimise(
     box: Box,
     *,
     held: int | Ints | None = None,
-    tolerance: float = PRECISE,
-    explore: bool = True,
-    thorough: bool | None = None,
+    search: Search = Search.THOROUGH,
+    tolerance: float | None = None,
 ) -> Minima:
     """Fit each row of `data` from each row of `start`. A single row serves for all.
 
-    `held` is the index of one more fixed parameter, or one index per row (-1 for none). With
-    `explore`, a fit looks beyond the nearest minimum. A `thorough` one, as are those at the default
-    tolerance, also starts afresh where the likelihood is rugged. The GIL is released meanwhile.
+    `held` is the index of one more fixed parameter, or one index per row (-1 for none).
+    The GIL is released meanwhile.
     """
     held = -1 if held is None else held
-    effort = explore * (1 + (tolerance <= PRECISE if thorough is None else thorough))
-    out = model.compiled.minimise(data, start, box, held, tolerance, effort)
+    tolerance = tolerance or (TOY_TOLERANCE if search is Search.TOY else PRECISE)
+    out = model.compiled.minimise(data, start, box, held, tolerance, int(search))
     if isnan(out[0, -2] if len(out) == 1 else out[:, -2].sum()):
         rows = (np.broadcast_to(part, (len(out), np.shape(part)[-1])) for part in (data, start))
         data, start = rows
         held = np.broadcast_to(held, len(out))
         for row in np.flatnonzero(np.isnan(out[:, -2])):
-            out[row] = _retry(model, data[row], start[row], box, held[row], tolerance, out[row])
+            out[row] = _retry(model, data[row], start[row], box, held[row], tolerance, search, out[row])
     return Minima(out[:, :-3], out[:, -2], out[:, -1], out[:, -3])
 
 
 def _retry(
-    model: Model, data: Floats, start: Floats, box: Box, held: int, tolerance: float, failed: Floats
+    model: Model,
+    data: Floats,
+    start: Floats,
+    box: Box,
+    held: int,
+    tolerance: float,
+    search: Search,
+    failed: Floats,
 ) -> Floats:
     free = ~box.fixed & (np.arange(start.size) != held)
     for starts in _other_starts(
         model, data, np.where(np.isfinite(failed[:-3]), failed[:-3], start), box, free
     ):
-        out = model.compiled.minimise(data, np.where(free, starts, start), box, held, tolerance, 1)
+        out = model.compiled.minimise(
+            data, np.where(free, starts, start), box, held, tolerance, Search.NEAREST
+        )
         if not np.isnan(out[:, -2]).all():
-            return out[np.nanargmin(out[:, -2])]  # type: ignore[no-any-return]
+            lowest: Floats = out[np.nanargmin(out[:, -2])]
+            searched: Floats = model.compiled.minimise(data, lowest[:-3], box, held, tolerance, search)[0]
+            return lowest if isnan(searched[-2]) else searched
     return failed
 
 

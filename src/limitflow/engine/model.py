@@ -48,6 +48,7 @@ class Model:
     ) -> None:
         parameters = layout.parameters
         self.layout, self.workspace, self.point, self.blind = layout, workspace, point, blind
+        self.projected_from: Model | None = None  # the same analysis at its real luminosity
         self.names = parameters.names
         self.bins = layout.observed.size
         self.data: Floats = np.concatenate([layout.observed, parameters.auxdata])
@@ -89,6 +90,7 @@ class Model:
         """Return the same likelihood with another data vector."""
         other = copy.copy(self)
         other.data, other.compiled = np.asarray(data, np.float64), self.compiled
+        other.projected_from = None
         for derived in ("constant", "digest"):
             vars(other).pop(derived, None)
         return other
@@ -103,6 +105,15 @@ class Model:
         self.compiled.evaluate(self.data, theta)
         w = self.compiled.scratch
         return np.repeat(w.sample_factor, np.diff(self.layout.sample_start)) * w.cell_factor * w.cell_shape
+
+    def floored_samples(self, theta: Floats) -> list[int]:
+        """Return the samples that stop at zero where pyhf's do not."""
+        self.compiled.evaluate(self.data, theta)
+        m, w = self.compiled.arrays, self.compiled.scratch
+        by_shape = m.floored_sample[w.unfloored[m.floored_cell] < 0.0]
+        by_factor = m.norm_sample[m.floored_factor[w.kappa[m.floored_factor] < 1e-5]]
+        samples: list[int] = np.union1d(by_shape, by_factor).tolist()
+        return samples
 
     def expected_data(self, theta: Floats) -> Floats:
         """Return the Asimov data of one parameter vector, or of rows of them."""
@@ -124,7 +135,9 @@ class Model:
         layout = self.layout
         parts = (layout.parameters, layout.normsys, layout.histosys, layout.factors)
         values = [getattr(part, field.name) for part in parts for field in fields(part)]
-        digest = hashlib.sha256(repr((layout.poi, self.blind)).encode())
+        digest = hashlib.sha256(
+            repr((layout.poi, self.blind, self.projected_from and self.projected_from.digest)).encode()
+        )
         for value in (self.data, layout.nominal, layout.cell_bin, layout.sample_start, *values):
             digest.update(np.asarray(value).tobytes())
         return digest.hexdigest()

@@ -7,11 +7,11 @@ from typing import Any
 from limitflow.engine.model import Model
 from limitflow.inference.pool import Sample
 from limitflow.inference.toys import report_failures
-from limitflow.results import OPTIONAL, Result, Rows, show
+from limitflow.results import OPTIONAL, Fitted, Rows
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class TestResult(Result):
+class TestResult(Fitted):
     """All but `calculator` are None, and absent from the JSON, for an asymptotic result."""
 
     __test__ = False  # not for pytest
@@ -19,6 +19,7 @@ class TestResult(Result):
     calculator: str
     observed_error: float | None = field(default=None, metadata=OPTIONAL)  # Monte Carlo
     toys: int | None = field(default=None, metadata=OPTIONAL)  # per hypothesis
+    precision_reached: bool | None = field(default=None, metadata=OPTIONAL)  # None if `toys` was given
     failed_toys: int | None = field(default=None, metadata=OPTIONAL)
     failed_data: list[list[float]] | None = field(default=None, metadata=OPTIONAL)
     asymptotic: float | None = field(default=None, metadata=OPTIONAL)  # the observed value by the formulae
@@ -29,14 +30,18 @@ class TestResult(Result):
         return record | shared
 
     def rows(self) -> Rows:
-        return [(key, show(value)) for key, value in self.to_dict().items() if key != "failed_data"]
+        hidden = ("failed_data", "precision_reached" * (self.precision_reached is True))
+        return [row for row in super().rows() if row[0] not in hidden]
 
 
-def toy_fields(model: Model, sample: Sample, error: float, asymptotic: float) -> dict[str, Any]:
+def toy_fields(
+    model: Model, sample: Sample, precise: bool | None, error: float, asymptotic: float
+) -> dict[str, Any]:
     return {
         "calculator": "toys",
         "observed_error": unless_blind(model, error),
         "toys": sample.toys,
+        "precision_reached": precise,
         "failed_toys": len(sample.failed_data),
         "failed_data": report_failures(model, sample.failed_data, 2 * sample.toys),
         "asymptotic": unless_blind(model, asymptotic),

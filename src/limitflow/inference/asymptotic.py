@@ -7,19 +7,28 @@ A limit is inf if no signal is large enough, as when an uncertainty of its own c
 
 from math import inf, log, sqrt
 
+import numpy as np
+
+from limitflow.arrays import Floats
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.inversion import solve_rising
 from limitflow.inference.normal import log_tail, z_value
 
 
+def distances(roots: Floats, q_asimov: float, statistic: str) -> Floats:
+    """Return t for signed roots of the statistic. Beyond the Asimov value, q̃ is linear in t."""
+    s = sqrt(q_asimov)
+    if statistic != "qtilde" or s == 0.0:
+        return roots - s
+    return np.where(roots > s, (roots**2 - q_asimov) / (2.0 * s), roots - s)
+
+
 def log_p_values(q: float, q_asimov: float, statistic: str) -> tuple[float, float]:
     """Return ln CLs+b and ln CLb."""
-    s = sqrt(q_asimov)
     if q == inf or q_asimov == inf:
         return -inf, 0.0
-    beyond_zero = statistic == "qtilde" and q > q_asimov > 0.0
-    t = (q - q_asimov) / (2.0 * s) if beyond_zero else sqrt(q) - s
-    return log_tail(t + s), log_tail(t)
+    t = float(distances(np.sqrt(q), q_asimov, statistic))
+    return log_tail(t + sqrt(q_asimov)), log_tail(t)
 
 
 def observed_log_p(tested: Hypotheses, mu: float) -> tuple[float, float]:

@@ -16,11 +16,12 @@ from limitflow.inference.limits import UpperLimit
 from limitflow.inference.normal import BAND, tail
 from limitflow.inference.options import Options
 from limitflow.inference.posterior import Posterior, Sampling
-from limitflow.inference.statistics import profile_ratios
-from limitflow.inference.toys import Ensemble, report_failures
+from limitflow.inference.statistics import TIE, profile_ratios
+from limitflow.inference.toys import Ensemble, Toys, report_failures
 from limitflow.threads import spread
 
 BAND_TOYS = 4000
+_MORE_AT_A_STEP = 10  # times as many
 _WINDOW = 0.1  # in standard deviations
 
 
@@ -37,8 +38,8 @@ def bayesian_limit(model: Model, *, cl: float, prior: Prior, options: Options) -
     if options.test_stat != "qtilde":
         raise InputError("A Bayesian limit has no test statistic. Drop test_stat.")
     tested = Hypotheses(model, options)
-    toys = int(options.toys or BAND_TOYS)
-    typical, errors_in_sigma, failed = _typical_data(tested, cl, toys)
+    typical, errors_in_sigma, sample = _typical_data(tested, cl)
+    toys, failed = len(sample.values), sample.failed_data
 
     def posterior(which: int) -> Posterior:
         if which == 0:
@@ -60,6 +61,7 @@ def bayesian_limit(model: Model, *, cl: float, prior: Prior, options: Options) -
         priors=None if model.blind else {name: ends[0] for name, ends in observed.by_prior().items()},
         sampling=observed.sampling,
         calculator="sampling",
+        active_bounds=tested.active_bounds(*(entry.extremes for entry in (observed, *band))),
         observed_error=unless_blind(model, observed.errors[0]),
         toys=toys,
         failed_toys=len(failed),
@@ -76,26 +78,36 @@ def prior_name(prior: Prior) -> str:
     return "custom" if callable(prior) else prior
 
 
-def _typical_data(tested: Hypotheses, cl: float, toys: int) -> tuple[Floats, Floats, Floats]:
-    """Return a dataset for each quantile of the band, the quantiles' errors in σ, and the failed toys.
+def _typical_data(tested: Hypotheses, cl: float) -> tuple[Floats, Floats, Toys]:
+    """Return a dataset for each quantile of the band, the quantiles' errors in σ, and the toys.
 
-    Background toys are ranked by how signal-like they are, and those around a quantile are averaged.
-    So a low count stays a whole number, while the noise that does not matter cancels.
+    Background toys are ranked by how signal-like they are, and those of nearly a quantile's rank are
+    averaged, so that the noise that does not matter cancels. The average never reaches across a step in
+    the count: a low count stays a whole number.
     """
     model, options = tested.model, tested.options
-    mu = asymptotic.expected_limit(tested, 1.0 - cl, 0)
+    mu, toys = asymptotic.expected_limit(tested, 1.0 - cl, 0), int(options.toys or BAND_TOYS)
 
     def measure(data: Floats, starts: Floats) -> Floats:
         ratios = profile_ratios(model, data, [0.0, mu], "ttilde", starts)[0]
         return np.column_stack([ratios[:, 0] - ratios[:, 1], data])
 
-    sample = Ensemble(model, tested.truth(0.0), measure, options, "band").take(toys)
-    order, data = np.argsort(sample.values[:, 0])[: toys - len(sample.failed_data)], sample.values[:, 1:]
-    windows = [(int(order.size * tail(_WINDOW - k)), int(order.size * tail(-_WINDOW - k)) + 1) for k in BAND]
-    levels, sigmas = np.array([tail(k) for k in BAND]), np.array(BAND)
-    errors = np.sqrt(2.0 * np.pi * levels * (1.0 - levels) / toys) * np.exp(0.5 * sigmas**2)
-    return (
-        np.array([data[order[first:last]].mean(axis=0) for first, last in windows]),
-        errors,
-        sample.failed_data,
-    )
+    ensemble = Ensemble(model, tested.truth(0.0), measure, options, "band")
+    levels = np.array([tail(-k) for k in BAND])
+    sample = ensemble.take(toys)
+    if options.toys is None and _is_near_a_step(sample.values[:, 0], levels):
+        sample = ensemble.take(toys := _MORE_AT_A_STEP * toys)
+    ranks = np.nan_to_num(sample.values[:, 0], nan=np.inf, posinf=np.inf)  # a failed toy weakens the limits
+    edges = [[tail(side * _WINDOW - k) for k in BAND] for side in (1, 0, -1)]
+    low, middle, high = np.quantile(ranks, edges, method="inverted_cdf")
+    alike = np.abs(ranks - middle[:, None]) <= np.minimum(middle - low, high - middle)[:, None] + TIE
+    errors = np.sqrt(2.0 * np.pi * levels * (1.0 - levels) / toys) * np.exp(0.5 * np.array(BAND) ** 2)
+    return np.array([sample.values[rows, 1:].mean(axis=0) for rows in alike]), errors, sample
+
+
+def _is_near_a_step(ranks: Floats, levels: Floats) -> bool:
+    """Say whether a quantile is within its error of a jump between two counts."""
+    ordered = np.sort(ranks[np.isfinite(ranks)])
+    centres, margins = levels * ordered.size, 3.0 * np.sqrt(levels * (1.0 - levels) * ordered.size)
+    nearby = (ordered[int(max(c - m, 0)) : int(c + m) + 1] for c, m in zip(centres, margins, strict=True))
+    return any(np.diff(part).max() > 0.5 * np.ptp(part) + TIE for part in nearby)

@@ -10,17 +10,18 @@ import numpy as np
 from limitflow.arrays import Floats, Ints
 from limitflow.counting.regions import ONE_SIGMA
 from limitflow.engine.covariance import Covariance
-from limitflow.engine.minimise import minimise
+from limitflow.engine.minimise import Search, minimise
 from limitflow.engine.model import Model
 from limitflow.errors import InputError, check_choice, check_range
+from limitflow.inference.bounds import active_bounds
 from limitflow.inference.coverage import true_values
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.information import covariance_root, prior_widths
 from limitflow.inference.intervals import measurement
 from limitflow.inference.options import Options
-from limitflow.inference.statistics import TOY_TOLERANCE, poi_box
+from limitflow.inference.statistics import poi_box
 from limitflow.inference.toys import Ensemble, random_stream, report_failures
-from limitflow.results import Tabular
+from limitflow.results import Fitted, Tabular
 
 TOYS = 1000
 _BRACKETED = 3  # parameters, unless the user names them
@@ -43,7 +44,7 @@ class Universe:
 
 
 @dataclass(frozen=True, repr=False)
-class EnsembleTest(Tabular):
+class EnsembleTest(Tabular, Fitted):
     poi: str
     ensembles: list[Universe]
     toys: int  # in each ensemble
@@ -85,7 +86,7 @@ def ensemble(
         raise InputError(f"'{tested.name}' is the parameter of interest. Give its true values as mus.")
 
     def measure(data: Floats, truths: Floats) -> Floats:
-        fits = minimise(model, data, np.where(box.fixed, model.start, truths), box, tolerance=TOY_TOLERANCE)
+        fits = minimise(model, data, np.where(box.fixed, model.start, truths), box, search=Search.TOY)
         good = np.isfinite(fits.deviance)
         errors = np.zeros(len(data))
         errors[good] = [
@@ -94,15 +95,18 @@ def ensemble(
         ]
         return np.column_stack([np.where(good, fits.parameters[:, poi], np.nan), np.nan_to_num(errors)])
 
-    universes, failed = [], 0
+    universes, failed, truths = [], 0, []
     for mu in [tested.observed.best] if mus is None else true_values(tested, mus, 1):
         for label, moved, truth in _configurations(tested, mu, configurations, varied, width, int(draws)):
             sample = Ensemble(model, truth, measure, tested.options, f"ensemble {mu!r} {label}").take(toys)
-            report_failures(model, sample.failed_data, toys)
+            report_failures(model, sample.failed_data, toys, "are left out")
+            truths.append(truth)
             failed += len(sample.failed_data)
             true = {model.names[i]: float(truth[i]) for i in moved}
             universes.append(_summary(mu, label, true, *sample.values[~np.isnan(sample.values[:, 0])].T))
-    return EnsembleTest(tested.name, universes, toys, failed)
+    return EnsembleTest(
+        tested.name, universes, toys, failed, active_bounds=active_bounds(model, box, *truths)
+    )
 
 
 def _configurations(

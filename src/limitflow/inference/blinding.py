@@ -40,7 +40,9 @@ def projected(model: Model, scaled: Model) -> Model:
     data = scaled.expected_data(_background_fit(model))
     parameters = replace(scaled.layout.parameters, auxdata=data[model.bins :])
     layout = replace(scaled.layout, observed=data[: model.bins], parameters=parameters)
-    return _with_layout(scaled, layout, layout.channels)
+    projection = _with_layout(scaled, layout, layout.channels)
+    projection.projected_from = model
+    return projection
 
 
 def open_channels(model: Model) -> Model:

@@ -17,6 +17,7 @@ from limitflow.inference.information import covariance_root
 CHAINS = 32
 _STEPS = 15  # of each kind in a sweep
 _ACCEPTANCE = 0.4
+_BULK = 2.5  # standard deviations
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +66,11 @@ class Chains:
         self._stride = min(self._stride * np.exp(2.0 * (accepted - _ACCEPTANCE)), 1.0)
         worst = float(slowness.max())
         return Stage(marginals, max(1.0 - worst, 1e-6) ** -0.5, 2 * CHAINS / worst, sweeps * CHAINS)
+
+    def extremes(self) -> Floats:
+        """Return how far down and up the bulk of the posterior reaches in each parameter, bounds aside."""
+        thetas = self._ridge[self._at] + self._z @ self._root
+        return np.asarray(thetas.mean(axis=0) + np.outer([-_BULK, _BULK], thetas.std(axis=0)))
 
     def _move_all(self) -> float:
         """A Crank-Nicolson step. It is always accepted in a Gaussian posterior, whatever the dimension."""

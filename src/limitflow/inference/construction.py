@@ -9,18 +9,22 @@ from typing import Any
 import numpy as np
 
 from limitflow.arrays import Floats
-from limitflow.engine.minimise import minimise
+from limitflow.engine.minimise import Search, minimise
 from limitflow.engine.model import Box, Model
 from limitflow.errors import InputError, check_choice, check_range
 from limitflow.inference import worst_case
+from limitflow.inference.information import MOST_PARAMETERS
 from limitflow.inference.options import Options
-from limitflow.inference.statistics import TOY_TOLERANCE, at_least
+from limitflow.inference.statistics import at_least
 from limitflow.inference.toys import BLOCK, Ensemble, Toys, report_failures
 from limitflow.threads import spread
 
-NUISANCES = ("plug-in", "berger-boos", "supremum")
+NUISANCES = ("auto", "plug-in", "berger-boos", "supremum")
 _CLEAR = 3.5  # standard errors from the level, at which a p-value needs no more toys
 _GROWTH = 4
+#: Plug-in toys are not trusted if true nuisance parameters one standard deviation away raise the p-value by
+#: this fraction of 1 - CL. In exact sums over on/off experiments, that catches the worst undercoverage.
+SENSITIVITY = 0.15
 
 
 def likelihood_ratios(
@@ -31,11 +35,9 @@ def likelihood_ratios(
     It is inf where the true values cannot give the data, and NaN where a fit failed.
     """
     starts = np.where(box.fixed, model.start, truths)
-    held = minimise(model, data, starts, box.fixing(list(tested)), tolerance=TOY_TOLERANCE)
+    held = minimise(model, data, starts, box.fixing(list(tested)), search=Search.TOY)
     possible = np.isfinite(held.deviance)
-    free = minimise(
-        model, data, np.where(possible[:, None], held.parameters, starts), box, tolerance=TOY_TOLERANCE
-    )
+    free = minimise(model, data, np.where(possible[:, None], held.parameters, starts), box, search=Search.TOY)
     return np.maximum(held.deviance - np.where(possible, free.deviance, 0.0), 0.0), held.parameters
 
 
@@ -47,7 +49,10 @@ class PValue:
 
 
 class Construction:
-    """Tests values of one or two parameters. `nuisances` says which true values the toys get for the rest."""
+    """Tests values of one or two parameters. `nuisances` says which true values the toys get for the rest.
+
+    With "auto" it is a plug-in test, which `safer` replaces where that would undercover.
+    """
 
     def __init__(
         self,
@@ -61,7 +66,8 @@ class Construction:
     ) -> None:
         check_choice("nuisances", nuisances, NUISANCES)
         self.model, self.tested, self.box = model, tested, box
-        self.nuisances, self.options, self.alpha = nuisances, options, 1.0 - cl
+        self.nuisances, self._is_auto = "plug-in" if nuisances == "auto" else nuisances, nuisances == "auto"
+        self.options, self.cl, self.alpha = options, cl, 1.0 - cl
         self.beta = min(0.003, self.alpha / 10) if beta is None else beta
         check_range("beta", self.beta, 0, self.alpha, strict=True)
         self._free = int(np.count_nonzero(~box.fixing(list(tested)).fixed))
@@ -86,12 +92,30 @@ class Construction:
         Unless `thorough`, toys stop once p is clearly on one side of the level. Until then, the true
         values with the largest p so far get more.
         """
-        model, options, truths = self.model, self.options, fit[None]
+        truths = fit[None]
         if self.nuisances != "plug-in":
             whole_box = self.nuisances == "supremum"
             truths = worst_case.candidates(
-                model, data, fit, self.box, np.array(self.tested), self.beta, whole_box
+                self.model, data, fit, self.box, np.array(self.tested), self.beta, whole_box
             )
+        return self._race(truths, observed, stream, thorough)[0]
+
+    def safer(self, data: Floats, fits: Floats, observed: Sequence[float]) -> "Construction | None":
+        """Return the Berger-Boos test, if the choice is ours and plug-in p-values here cannot be trusted."""
+        if not self._is_auto or not 0 < self._free <= MOST_PARAMETERS:
+            return None
+        for fit, ratio in zip(fits, observed, strict=True):
+            truths = worst_case.neighbours(self.model, data, fit, self.box, np.array(self.tested))
+            worst, plug_in = self._race(truths, ratio, "sensitivity", thorough=True)
+            if worst.value - plug_in > SENSITIVITY * self.alpha:
+                return Construction(
+                    self.model, self.tested, self.box, self.cl, "berger-boos", None, self.options
+                )
+        return None
+
+    def _race(self, truths: Floats, observed: float, stream: str, thorough: bool) -> tuple[PValue, float]:
+        """Return the largest p-value of the true values, and the tail of the first."""
+        model, options = self.model, self.options
 
         def measure(toys: Floats, starts: Floats) -> Floats:
             return likelihood_ratios(model, toys, starts, self.box, self.tested)[0]
@@ -112,7 +136,7 @@ class Construction:
             rivals, count = sorted({0, *leaders}), min(_GROWTH * count, self.toys)
         total = sum(len(toys.values) for toys in taken.values())
         failed = np.vstack([toys.failed_data for toys in taken.values()])
-        return PValue(min(max(p, 0.5 / count * self.alpha) + self._added, 1.0), total, failed)
+        return PValue(min(max(p, 0.5 / count * self.alpha) + self._added, 1.0), total, failed), tails[0]
 
     def summary(self, tests: Sequence[PValue]) -> dict[str, Any]:
         """Return what a result says about the toys of these tests."""
@@ -129,5 +153,4 @@ class Construction:
 
 
 def _tail(values: Floats, observed: float) -> float:
-    fitted = values[~np.isnan(values)]
-    return float(at_least(fitted, observed).sum() / max(fitted.size, 1))
+    return float(at_least(values, observed).mean())

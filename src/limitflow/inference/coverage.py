@@ -16,6 +16,7 @@ from limitflow.counting.regions import ONE_SIGMA, delta_threshold
 from limitflow.engine.model import Model
 from limitflow.errors import ComputationError, InputError, NoLimitError, check_choice
 from limitflow.inference import limits
+from limitflow.inference.bounds import active_bounds
 from limitflow.inference.construction import Construction, likelihood_ratios
 from limitflow.inference.hypotest import cls
 from limitflow.inference.hypotheses import Hypotheses
@@ -25,7 +26,7 @@ from limitflow.inference.posterior import Posterior
 from limitflow.inference.statistics import TIE
 from limitflow.inference.toys import Ensemble, random_stream, report_failures
 from limitflow.inference.wilks import WilksCheck, check_wilks
-from limitflow.results import Rows, Tabular
+from limitflow.results import Fitted, Rows, Tabular
 
 LIMITS = ("cls", "clsb", "pcl", "hybrid", "bayes-limit")
 METHODS = ("minos", "feldman-cousins", "bayes", *LIMITS)
@@ -42,7 +43,7 @@ class Covered:
 
 
 @dataclass(frozen=True, repr=False)
-class Coverage(Tabular):
+class Coverage(Tabular, Fitted):
     poi: str
     method: str
     nuisances: str | None
@@ -70,7 +71,7 @@ def coverage(
     mus: Sequence[float] | None = None,
     true: Mapping[str, float | Sequence[float]] | None = None,
     cl: float | None = None,
-    nuisances: str = "plug-in",
+    nuisances: str = "auto",
     beta: float | None = None,
     prior: Prior = "flat",
     inner_toys: int | None = None,
@@ -90,14 +91,15 @@ def coverage(
     inner = replace(settings, toys=inner_toys, threads=1, progress=None, store=None)
     covers = _judge(tested, method, cl, inner, nuisances, beta, prior)
 
-    points, failed = [], []
+    points, failed, truths = [], [], []
     choices = {name: np.atleast_1d(values).tolist() for name, values in (true or {}).items()}
     for values, mu in product(product(*choices.values()), true_values(tested, mus, 5)):
         chosen = dict(zip(choices, values, strict=True))
         truth = truth_with(tested, mu, chosen)
         with _without_notices():
             sample = Ensemble(model, truth, covers, settings, f"coverage {mu!r}").take(toys)
-        judged = sample.values[~np.isnan(sample.values)]
+        judged = np.nan_to_num(sample.values)  # a failed toy is not covered
+        truths.append(truth)
         failed.append(sample.failed_data)
         report_failures(model, sample.failed_data, toys)
         centre = (judged.sum() + 1) / (judged.size + 2)  # keeps the error above zero
@@ -106,7 +108,10 @@ def coverage(
         raise InputError("mus, and each name in true, need at least one value.")
     wilks = check_wilks(measurement(model, cl, replace(settings, toys=None)), cl, minos_ends(tested, cl))
     treatment = nuisances if method == "feldman-cousins" else None
-    return Coverage(tested.name, method, treatment, cl, points, wilks, toys, sum(map(len, failed)))
+    bounds = active_bounds(model, tested.box, *truths)
+    return Coverage(
+        tested.name, method, treatment, cl, points, wilks, toys, sum(map(len, failed)), active_bounds=bounds
+    )
 
 
 @contextmanager
@@ -179,7 +184,7 @@ def _judge(
             (ratio,), (fit,) = likelihood_ratios(model, data[None], truth[None], tested.box, [poi])
             if np.isnan(ratio):
                 raise ComputationError
-            return ratio < np.inf and construction.p_value(data, fit, ratio, str(seed)).value >= 1.0 - cl
+            return ratio < np.inf and _is_accepted(construction, data, fit, ratio, str(seed))
         if method == "bayes":
             lower, upper = Posterior(
                 measurement(toy, cl, own), [(1 - cl) / 2, (1 + cl) / 2], prior, own.precision
@@ -212,3 +217,10 @@ def _judge(
         return covered
 
     return measure
+
+
+def _is_accepted(construction: Construction, data: Floats, fit: Floats, ratio: float, stream: str) -> bool:
+    if construction.p_value(data, fit, ratio, stream).value >= construction.alpha:
+        return True
+    safer = construction.safer(data, fit[None], [ratio])
+    return safer is not None and _is_accepted(safer, data, fit, ratio, stream)

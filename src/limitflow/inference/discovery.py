@@ -7,7 +7,8 @@ from typing import Any
 from limitflow.engine.model import Model
 from limitflow.errors import ComputationError
 from limitflow.inference.answers import TestResult, toy_fields, unless_blind
-from limitflow.inference.choice import discovery_needs_toys
+from limitflow.inference.choice import discovery_needs_toys, excess_has_few_events
+from limitflow.inference.fitting import finite
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.normal import BAND, log_tail, tail, z_value
 from limitflow.inference.options import Options
@@ -30,6 +31,7 @@ class Significance(TestResult):
     expected_z_band: tuple[float, ...] | None
     z_error: float | None = field(default=None, metadata=OPTIONAL)
     asymptotic_z: float | None = field(default=None, metadata=OPTIONAL)
+    asymptotic_expected_z: float | None = field(default=None, metadata=OPTIONAL)
     is_bound: bool | None = field(default=None, metadata=OPTIONAL)  # no toy in the tail: p0 is an upper bound
 
 
@@ -46,7 +48,11 @@ def significance(model: Model, **options: Any) -> Significance:
     band = [max(median + k, 0.0) for k in BAND] if median < inf else None
     extra: dict[str, Any] = {"calculator": "asymptotic"}
     if discovery_needs_toys(tested):
-        z, band, extra = _by_toys(tested, q0, band is not None)
+        by_toys = _by_toys(tested, q0, band is not None)
+        # A mere bound says less than the formulae, unless there are too few events for them.
+        if not by_toys[2]["is_bound"] or tested.options.calculator == "toys" or excess_has_few_events(tested):
+            z, band, extra = by_toys
+            extra["asymptotic_expected_z"] = finite(median)
     expected = band[BAND.index(0)] if band else None
     return Significance(
         p0=unless_blind(model, tail(z)),
@@ -54,6 +60,7 @@ def significance(model: Model, **options: Any) -> Significance:
         expected_z=expected,
         expected_p0=None if expected is None else tail(expected),
         expected_z_band=tuple(band) if band else None,
+        active_bounds=tested.active_bounds(tested.observed.fits_near(0.0), tested.signal.fits_near(0.0)),
         **extra,
     )
 
@@ -82,14 +89,14 @@ def _by_toys(
         z, _, is_bound = test(sample, threshold)
         return max(z, sqrt(threshold) if is_bound else 0.0)  # so far out, the formula has to do
 
-    (z, error, is_bound), sample = until_precise(pool, tested.options, estimate)
+    (z, error, is_bound), sample, precise = until_precise(pool, tested.options, estimate)
     band = sorted(map(expected_z, sample.quantiles(0, 1, [tail(k) for k in BAND]))) if expected else None
     error *= not is_bound
     model, density = tested.model, exp(-0.5 * z * z - 0.5 * log(2.0 * pi) - log_tail(z))
     return (
         z,
         band,
-        toy_fields(model, sample, tail(z) * error, tail(sqrt(q0)))
+        toy_fields(model, sample, precise, tail(z) * error, tail(sqrt(q0)))
         | {
             "z_error": unless_blind(model, error / density),
             "asymptotic_z": unless_blind(model, sqrt(q0)),

@@ -12,7 +12,7 @@ from limitflow.errors import ComputationError, NoLimitError
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.inversion import bracket_crossings, interpolate_crossing
 from limitflow.inference.normal import tail
-from limitflow.inference.pool import Pool, Sample
+from limitflow.inference.pool import FIRST_TOYS, Pool, Sample
 from limitflow.inference.statistics import poi_box
 from limitflow.inference.toys import BLOCK
 
@@ -20,6 +20,10 @@ from limitflow.inference.toys import BLOCK
 INTERPOLATION_ERROR = 0.002
 #: How many standard errors to either side a quantile of the background is moved, to see its effect.
 _WINDOW = 2.5
+#: How often values are added where the first toys show that the pilot missed a crossing.
+_CORRECTIONS = 3
+#: Where toys cost little, a limit starts with this many times as many.
+_MORE_IF_CHEAP = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +56,8 @@ class ToyTest:
         """Test one value. An expected p-value is that of data which lie `sigmas` above the background."""
 
         def test(threshold: float) -> tuple[float, float, Floats, Floats, float | None]:
-            signal, background = (sample.tail(column, threshold, which) for which in (column + 1, 0))
+            signal = sample.tail(column, threshold, column + 1)
+            background = sample.tail(column, threshold, 0, failed_inside=False)
             influence = signal.influence - ratio * background.influence
             return signal.log_p, background.log_p, influence, background.influence, signal.log_bound
 
@@ -115,10 +120,28 @@ class ToyLimits:
         for crossing, width in zip(crossings[order], widths[order], strict=True):
             if sum(abs(mu - crossing) < 2.5 * width for mu in mus) < 2:  # a slope takes two
                 mus = _thinned([*((mu, 0.0) for mu in mus), (crossing + 1.5 * width, 0.0)])
-        mus.sort()
-        self._around = {i: np.abs(np.array(mus) - crossings[i]) < 4.0 * widths[i] for i in order}
-        nearest = [int(np.argmin(np.abs(np.array(mus) - crossings[i]))) for i in [*order, *self._precise * 2]]
-        self.test = ToyTest(tested, mus, nearest, "limit")
+        self._order, is_cheap = order, tested.model.compiled.arrays.is_small
+        self.first_toys = FIRST_TOYS * (_MORE_IF_CHEAP if is_cheap else 1)
+        for i in self._precise if is_cheap else ():  # small models are the ones whose curves have kinks
+            sides = [(crossings[i] + side * 0.7 * widths[i], 0.4 * widths[i]) for side in (-1, 1)]
+            mus = _thinned([*((mu, 0.0) for mu in mus), *sides])
+        self._place(mus, crossings[order])
+        for _ in range(_CORRECTIONS if int(tested.options.toys or FIRST_TOYS) >= FIRST_TOYS else 0):
+            limits, slopes, _ = self._crossings(self.test.pool.sample(FIRST_TOYS))
+            # A crossing is adrift if ln p changes much on the way to the nearest tested value.
+            gaps = np.abs(limits[:, None] - self.test.mus).min(axis=1)
+            leeway = np.where(np.isin(order, self._precise), 1.0, 2.0)
+            adrift = (gaps * -slopes > 0.5 * leeway) & (gaps > 0.05 * leeway * limits) & (limits < inf)
+            if not adrift.any():
+                break
+            known = [(mu, 0.0) for mu in self.test.mus]
+            self._place(_thinned([*known, *((mu, 0.05 * mu) for mu in limits[adrift])]), limits)
+
+    def _place(self, mus: list[float], crossings: Floats) -> None:
+        """Test these values, and draw the signal toys at those nearest to the crossings."""
+        mus = sorted(mus)
+        nearest = np.abs(np.minimum(crossings, mus[-1])[:, None] - mus).argmin(axis=1).tolist()
+        self.test = ToyTest(self.tested, mus, [*nearest, *nearest[: len(self._precise)] * 2], "limit")
 
     def _pilot(self, mu: float) -> Floats:
         test = ToyTest(self.tested, [mu], [0], "pilot")
@@ -126,22 +149,36 @@ class ToyLimits:
 
     def estimate(self, sample: Sample) -> tuple[tuple[Floats, Floats], float]:
         """Return the limits with their errors, and the larger relative error of observed and median."""
+        found, slopes, noise = self._crossings(sample)
+        outside = np.maximum(np.maximum(self.test.mus[0] - found, found - self.test.mus[-1]), 0.0)
+        if np.any(outside > self.test.mus[-1]):
+            raise ComputationError(f"{self.tested.model.layout.origin}: too few toys for a limit. Use more.")
+        parts = [noise / np.maximum(-slopes, 1e-100), INTERPOLATION_ERROR * found, 0.1 * outside]
+        limits, errors = self._defaults.copy(), np.zeros(self._defaults.size)
+        limits[self._order], errors[self._order] = found, np.minimum(np.linalg.norm(parts, axis=0), found)
+        return (limits, errors), max((errors[i] / limits[i] for i in self._precise if limits[i]), default=0.0)
+
+    def _crossings(self, sample: Sample) -> tuple[Floats, Floats, Floats]:
+        """Return the limits that exist, with the slope and the error of ln p at each."""
         mus = np.array(self.test.mus)
         tests = [self.test.p_values(sample, column, self.sigmas, self.ratio) for column in range(mus.size)]
-        curves = np.column_stack([test.log_p(self.ratio) for test in tests])
-        noise = np.column_stack([test.error for test in tests])
-        limits, errors = self._defaults.copy(), np.zeros(len(curves))
-        for i, around in self._around.items():
-            near = mus[around]
-            limits[i], slope = interpolate_crossing(near, curves[i, around], self.log_level)
-            spread = np.interp(limits[i], near, noise[i, around]) / max(-slope, 1e-300)
-            outside = max(near[0] - limits[i], limits[i] - near[-1], 0.0)
-            if outside > near[-1]:
-                raise ComputationError(
-                    f"{self.tested.model.layout.origin}: too few toys for a limit. Use more."
-                )
-            errors[i] = min(hypot(spread, INTERPOLATION_ERROR * limits[i], 0.1 * outside), limits[i])
-        return (limits, errors), max((errors[i] / limits[i] for i in self._precise if limits[i]), default=0.0)
+        curves = np.column_stack([test.log_p(self.ratio) for test in tests])[self._order]
+        noise = np.column_stack([test.error for test in tests])[self._order]
+        limits, slopes = np.array([self._crossing(mus, curve) for curve in curves]).T
+        return (
+            limits,
+            slopes,
+            np.array([np.interp(mu, mus, own) for mu, own in zip(limits, noise, strict=True)]),
+        )
+
+    def _crossing(self, mus: Floats, curve: Floats) -> tuple[float, float]:
+        """CLs is 1 without a signal. That holds a noisy curve where it must be continued beyond the toys."""
+        if self.ratio and curve.max() < self.log_level:
+            return interpolate_crossing(np.append(0.0, mus), np.append(0.0, curve), self.log_level)
+        crossing, slope = interpolate_crossing(mus, curve, self.log_level)
+        if self.ratio and not 0.0 < crossing < inf and -inf < curve[-1] < 0.0:
+            return mus[-1] * self.log_level / curve[-1], curve[-1] / mus[-1]
+        return crossing, slope
 
 
 def _thinned(values: Sequence[tuple[float, float]]) -> list[float]:

@@ -10,12 +10,16 @@ import numpy as np
 
 from limitflow.arrays import Floats
 from limitflow.engine.covariance import Covariance, at_bound
-from limitflow.engine.minimise import Minima, minimise
+from limitflow.engine.minimise import Minima, Search, minimise
 from limitflow.engine.model import Box, Model
 from limitflow.errors import InputError
+from limitflow.inference.bounds import active_bounds
 from limitflow.inference.minos import minos_interval
 from limitflow.inference.profile import Profile
-from limitflow.results import OPTIONAL, Result, Rows, plain, show
+from limitflow.results import OPTIONAL, Result, Rows, bounds_remarks, plain, show
+
+#: A fit has converged if a second one changes its deviance by less than this.
+_SETTLED = 1e-3
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +40,18 @@ class FitResult(Result):
     values: Floats
     deviance: float
     intervals: Mapping[int, tuple[float, float]]  # by MINOS
-    converged = True
+    extremes: tuple[Floats, ...] = ()  # the least and greatest values in the fits at their ends
+
+    @cached_property
+    def converged(self) -> bool:
+        """Whether `values` has this deviance, and a new descent from there finds nothing lower."""
+        again = minimise(self.model, self.model.data, self.values, self.box, search=Search.NEAREST)
+        here = self.model.deviance(self.values)[0]
+        return bool(max(abs(again.deviance[0] - self.deviance), abs(here - self.deviance)) < _SETTLED)
+
+    @cached_property
+    def active_bounds(self) -> tuple[str, ...]:
+        return active_bounds(self.model, self.box, self.values, *self.extremes)
 
     @property
     def poi(self) -> str | None:
@@ -78,7 +93,11 @@ class FitResult(Result):
         return matrix
 
     def to_dict(self) -> dict[str, Any]:
-        return {key: plain(getattr(self, key)) for key in ("poi", "twice_nll", "converged", "parameters")}
+        keys = ("poi", "twice_nll", "converged", "parameters", "active_bounds")
+        return {key: plain(getattr(self, key)) for key in keys}
+
+    def remarks(self) -> list[str]:
+        return bounds_remarks(self.active_bounds)
 
     def rows(self) -> Rows:
         rows: Rows = [("parameter", "value", "error", "minos" if self.intervals else "", "")]
@@ -98,10 +117,9 @@ def fit(
     """
     start, box = holding(model, fix or {})
     minimum = minimise(model, model.data, start, box).required(model, "the fit")
-    intervals: dict[int, tuple[float, float]] = {}
     if minos:
-        minimum, intervals = _with_intervals(model, box, minimum, _minos_indices(model, box, minos))
-    return FitResult(model, box, minimum.parameters[0], float(minimum.deviance[0]), intervals)
+        return _with_intervals(model, box, minimum, _minos_indices(model, box, minos))
+    return FitResult(model, box, minimum.parameters[0], float(minimum.deviance[0]), {})
 
 
 def holding(model: Model, fix: Mapping[str, float]) -> tuple[Floats, Box]:
@@ -129,14 +147,16 @@ def _minos_indices(model: Model, box: Box, minos: str | Iterable[str]) -> list[i
     return [model.index(name) for name in names]
 
 
-def _with_intervals(
-    model: Model, box: Box, minimum: Minima, indices: list[int]
-) -> tuple[Minima, dict[int, tuple[float, float]]]:
+def _with_intervals(model: Model, box: Box, minimum: Minima, indices: list[int]) -> FitResult:
     errors = Covariance(model, minimum.parameters[0], model.data, box).errors
-    intervals = {}
+    intervals, lowest, highest = {}, minimum.parameters[0], minimum.parameters[0]
     for index in indices:
         profile = Profile(model, model.data, index, box, minimum)
         intervals[index] = minos_interval(profile, float(errors[index]))
         if profile.free is not minimum:  # a lower one, which changes every interval
             return _with_intervals(model, box, profile.free, indices)
-    return minimum, intervals
+        fits = np.vstack([lowest, highest, profile.fits_near(*intervals[index])])
+        lowest, highest = fits.min(axis=0), fits.max(axis=0)
+    return FitResult(
+        model, box, minimum.parameters[0], float(minimum.deviance[0]), intervals, (lowest, highest)
+    )

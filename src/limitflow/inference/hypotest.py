@@ -17,7 +17,7 @@ from limitflow.inference.normal import BAND
 from limitflow.inference.options import Options
 from limitflow.inference.pool import FIRST_TOYS, Pool, Sample, until_precise
 from limitflow.inference.toys import report_failures
-from limitflow.results import OPTIONAL, Result
+from limitflow.results import OPTIONAL, Fitted
 
 _MEDIAN = 1 + BAND.index(0)
 
@@ -33,11 +33,12 @@ class CLs(TestResult):
     clb: float | None
     expected_clsb: float  # the median p-value of this signal, if there is only background
     expected_error: tuple[float, ...] | None = field(default=None, metadata=OPTIONAL)
+    asymptotic_expected: tuple[float, ...] | None = field(default=None, metadata=OPTIONAL)
     is_bound: bool | None = field(default=None, metadata=OPTIONAL)  # no toy in the tail: an upper bound
 
 
 @dataclass(frozen=True, repr=False)
-class CLsCurve(Result):
+class CLsCurve(Fitted):
     poi: str
     mus: list[float]
     observed: list[float] | None
@@ -47,7 +48,7 @@ class CLsCurve(Result):
 
 
 @dataclass(frozen=True, repr=False)
-class ToyDistributions(Result):
+class ToyDistributions(Fitted):
     """The probability of each bin of the statistic. The first bin includes its spike at zero."""
 
     mu: float
@@ -75,12 +76,14 @@ def cls(model: Model, *, mu: float = 1.0, **options: Any) -> CLs:
             errors = p.error / np.maximum(2.0, -0.7 * p.log_p(True))
             return p, max(errors[0], errors[_MEDIAN])
 
-        p, sample = until_precise(test.pool, tested.options, estimate, most=10_000)
+        p, sample, precise = until_precise(test.pool, tested.options, estimate, most=10_000)
         for i, bound in enumerate(p.log_bounds):
             if bound is not None:  # over a small CLb, the bound would hide an expected exclusion
                 p.log_clsb[i], p.error[i] = min(bound, formulae.log_clsb[i]) if i else bound, 0.0
         errors = np.exp(p.log_p(True)) * p.error
-        extra = toy_fields(model, sample, errors[0], exp(formulae.log_p(True)[0]))
+        by_formulae = np.exp(formulae.log_p(True)).tolist()
+        extra = toy_fields(model, sample, precise, errors[0], by_formulae[0])
+        extra |= {"asymptotic_expected": tuple(by_formulae[1:])}
         extra |= {"expected_error": tuple(errors[1:].tolist()), "is_bound": p.log_bounds[0] is not None}
     values = np.exp(p.log_p(True))
     return CLs(
@@ -90,6 +93,7 @@ def cls(model: Model, *, mu: float = 1.0, **options: Any) -> CLs:
         clsb=unless_blind(model, exp(p.log_clsb[0])),
         clb=unless_blind(model, exp(p.log_clb[0])),
         expected_clsb=exp(p.log_clsb[_MEDIAN]),
+        active_bounds=tested.active_bounds(tested.exclusion_fits([mu], [])),
         **extra,
     )
 
@@ -122,7 +126,10 @@ def cls_curve(model: Model, *, mus: Any = None, cl: float = 0.95, **options: Any
         tests = [_by_formulae(tested, mu) for mu in values]
     curves = np.exp([p.log_p(True) for p in tests]).T
     observed, expected = None if model.blind else curves[0].tolist(), np.sort(curves[1:], axis=0).tolist()
-    return CLsCurve(tested.name, values, observed, expected, cl, "toys" if toys else "asymptotic")
+    bounds = tested.active_bounds(tested.exclusion_fits(values, []))
+    return CLsCurve(
+        tested.name, values, observed, expected, cl, "toys" if toys else "asymptotic", active_bounds=bounds
+    )
 
 
 def toy_distributions(model: Model, *, mu: float = 1.0, bins: int = 40, **options: Any) -> ToyDistributions:
@@ -132,8 +139,8 @@ def toy_distributions(model: Model, *, mu: float = 1.0, bins: int = 40, **option
     statistic = tested.options.test_stat
     pool = Pool(tested, statistic, [mu], [tested.truth(mu)], [1], "cls")
     sample = pool.sample(int(tested.options.toys or 2 * FIRST_TOYS))
-    report_failures(model, sample.failed_data, 2 * sample.toys)
-    values, observed = sample.statistics[0], tested.exclusion_statistic(mu)[0]
+    report_failures(model, sample.failed_data, 2 * sample.toys, "stand at zero")
+    values, observed = np.fmax(sample.statistics[0], 0.0), tested.exclusion_statistic(mu)[0]
     top = max(np.quantile(values[values < inf], 0.998), 0.0 if model.blind else observed, 1.0)
     edges = np.linspace(0.0, 1.05 * top, bins + 1)
 
@@ -153,4 +160,5 @@ def toy_distributions(model: Model, *, mu: float = 1.0, bins: int = 40, **option
         signal,
         background,
         unless_blind(model, observed),
+        active_bounds=tested.active_bounds(tested.exclusion_fits([mu], [])),
     )

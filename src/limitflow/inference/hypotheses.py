@@ -1,5 +1,6 @@
 """The fits to the observed data and to Asimov data on which every test of the POI rests."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from math import inf, sqrt
 
@@ -9,6 +10,7 @@ from limitflow.arrays import Floats
 from limitflow.engine.minimise import Minima, minimise
 from limitflow.engine.model import Model
 from limitflow.errors import InputError
+from limitflow.inference.bounds import active_bounds
 from limitflow.inference.inversion import FARTHEST
 from limitflow.inference.options import Options
 from limitflow.inference.profile import Profile
@@ -52,6 +54,8 @@ class Hypotheses:
         model = self.model
         if self.options.asimov == "pre-fit":
             return self._nominal(mu)
+        if self._before_projection is not None:
+            return self._before_projection.truth(mu)
         fit = self.observed.fit_at(0.0 if model.blind else mu)
         if fit.deviance[0] == inf:  # events were seen where the hypothesis expects none
             data = model.data.copy()
@@ -60,6 +64,12 @@ class Hypotheses:
         theta: Floats = fit.required(model, f"the fit with {self.name} = {mu:g}").parameters[0].copy()
         theta[model.poi] = mu
         return theta
+
+    @cached_property
+    def _before_projection(self) -> "Hypotheses | None":
+        """A projection to another luminosity keeps the nuisance parameters that the real data gave."""
+        original = self.model.projected_from
+        return None if original is None else Hypotheses(original, self.options)
 
     def _nominal(self, mu: float) -> Floats:
         theta = self.model.start.copy()
@@ -89,3 +99,12 @@ class Hypotheses:
         """Return the observed q0."""
         rise = self.observed.rise(0.0)[0]
         return rise if self.observed.best > 0.0 else 0.0
+
+    def active_bounds(self, *fits: Floats) -> tuple[str, ...]:
+        """Name the bounds that stopped a nuisance parameter in the background's fit, or in the given ones."""
+        return active_bounds(self.model, self.box.fixing(self.model.poi), self.truth(0.0), *fits)
+
+    def exclusion_fits(self, observed: Sequence[float], expected: Sequence[float]) -> Floats:
+        """Return the fits behind observed and expected tests of these values of the POI."""
+        fits = self.background.fits_near(*observed, *expected)
+        return fits if self.model.blind else np.vstack([fits, self.observed.fits_near(*observed)])

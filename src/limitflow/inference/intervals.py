@@ -13,6 +13,7 @@ from limitflow.engine.model import Model
 from limitflow.errors import ComputationError, InputError, check_choice, check_range
 from limitflow.inference.answers import TestResult
 from limitflow.inference.bayes import observed_precision, prior_name
+from limitflow.inference.bounds import active_bounds
 from limitflow.inference.construction import Construction, PValue
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.inversion import bracket_crossings, interpolate_crossing
@@ -68,7 +69,7 @@ def interval(
     *,
     method: str = "auto",
     cl: float = ONE_SIGMA,
-    nuisances: str = "plug-in",
+    nuisances: str = "auto",
     beta: float | None = None,
     prior: Prior = "flat",
     **options: Any,
@@ -76,7 +77,8 @@ def interval(
     """Return an interval for the POI, down to its lower bound. The other keywords are those of `Options`.
 
     "auto" gives the MINOS interval if toys confirm Wilks' theorem, and otherwise that of Feldman and
-    Cousins. `nuisances` and `beta` belong to the latter, and `prior` to the central Bayesian interval.
+    Cousins: with plug-in toys, or by Berger and Boos where those would undercover.
+    `nuisances` and `beta` belong to the latter, and `prior` to the central Bayesian interval.
     """
     check_choice("method", method, METHODS)
     tested = measurement(model, cl, Options(**options))
@@ -98,7 +100,15 @@ def interval(
             f"{model.layout.origin}: the interval of '{tested.name}' has no end at a level of {cl:g}. "
             "Constrain the parameters that can cancel the signal."
         )
-    return Interval(poi=tested.name, cl=cl, best=tested.observed.best, blind=bool(model.blind), **fields)
+    profile = tested.observed
+    fits = (
+        fields.pop("extremes", profile.free.parameters),
+        profile.fits_near(fields["lower"], fields["upper"]),
+    )
+    bounds = active_bounds(model, tested.box, *fits)
+    return Interval(
+        poi=tested.name, cl=cl, best=profile.best, blind=bool(model.blind), active_bounds=bounds, **fields
+    )
 
 
 def measurement(model: Model, cl: float, options: Options) -> Hypotheses:
@@ -111,11 +121,11 @@ def measurement(model: Model, cl: float, options: Options) -> Hypotheses:
 
 def settled_method(method: str, options: Options, nuisances: str, beta: float | None, prior: Prior) -> str:
     """Let a chosen calculator or treatment of nuisances decide "auto". Refuse settings without effect."""
-    if method == "auto" and (options.calculator == "toys" or nuisances != "plug-in"):
+    if method == "auto" and (options.calculator == "toys" or nuisances not in ("auto", "plug-in")):
         method = "feldman-cousins"
     elif method == "auto" and options.calculator == "asymptotic":
         method = "minos"
-    if nuisances != "plug-in" and method != "feldman-cousins":
+    if nuisances not in ("auto", "plug-in") and method != "feldman-cousins":
         raise InputError(
             f"nuisances has no effect on the method {method}. Drop it, or choose feldman-cousins."
         )
@@ -160,6 +170,7 @@ def _bayesian(tested: Hypotheses, cl: float, prior: Prior) -> dict[str, Any]:
         "prior": prior_name(prior),
         "priors": posterior.by_prior(),
         "sampling": posterior.sampling,
+        "extremes": posterior.extremes,
         "mus": tuple(mus.tolist()),
         "curve": tuple(density.tolist()),
     }
@@ -168,6 +179,11 @@ def _bayesian(tested: Hypotheses, cl: float, prior: Prior) -> dict[str, Any]:
 def _feldman_cousins(tested: Hypotheses, construction: Construction) -> dict[str, Any]:
     tests: dict[float, PValue] = {}
     (lower, lower_error), (upper, upper_error) = (_end(tested, construction, side, tests) for side in (-1, 1))
+    profile = tested.observed
+    ends = [mu for mu in (lower, upper) if tested.box.lower[profile.index] < mu < inf]
+    fits = np.array([profile.fit_at(mu).parameters[0] for mu in ends])
+    if safer := construction.safer(profile.data, fits, [profile.rise(mu)[0] for mu in ends]):
+        return _feldman_cousins(tested, safer)
     curve = dict(
         sorted(({tested.observed.best: 1.0} | {mu: test.value for mu, test in tests.items()}).items())
     )

@@ -17,7 +17,7 @@ from limitflow.inference.fitting import finite
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.normal import BAND, z_value
 from limitflow.inference.options import Options
-from limitflow.inference.pool import FIRST_TOYS, toys_needed, until_precise
+from limitflow.inference.pool import toys_needed, until_precise
 from limitflow.results import OPTIONAL
 
 METHODS = ("cls", "clsb", "pcl", "bayes", "hybrid")
@@ -35,6 +35,7 @@ class UpperLimit(TestResult):
     observed: float | None
     expected: tuple[float | None, ...]
     expected_error: tuple[float, ...] | None = field(default=None, metadata=OPTIONAL)
+    asymptotic_expected: tuple[float | None, ...] | None = field(default=None, metadata=OPTIONAL)
 
 
 def limit(
@@ -61,15 +62,20 @@ def limit(
     if prior != "flat":
         raise InputError(f"prior has no effect on the method {method}. Drop it, or choose bayes.")
 
-    limits, toys = _plan(model, cl, method, min_power, settings)
+    tested, limits, toys = _plan(model, cl, method, min_power, settings)
+    fits = [tested.exclusion_fits(limits[:1], limits[1:])]
     extra: dict[str, Any] = {"calculator": "asymptotic"}
     if toys is not None:
-        by_formulae = limits[_reported(limits)[0]]
-        (limits, errors), sample = until_precise(toys.test.pool, settings, toys.estimate)
+        by_formulae = [limits[i] for i in _reported(limits)]
+        (limits, errors), sample, precise = until_precise(
+            toys.test.pool, settings, toys.estimate, toys.first_toys
+        )
         observed_error, *expected_error = errors[_reported(limits)].tolist()
-        extra = toy_fields(model, sample, observed_error, by_formulae) | {
-            "expected_error": tuple(expected_error)
+        extra = toy_fields(model, sample, precise, observed_error, by_formulae[0]) | {
+            "expected_error": tuple(expected_error),
+            "asymptotic_expected": tuple(map(finite, by_formulae[1:])),
         }
+        fits += map(tested.truth, toys.test.mus)
     observed, *expected = (float(limits[i]) for i in _reported(limits))
     if observed == 0.0 and not model.blind:
         _log.warning("%s: the deficit is so large that CLs+b excludes every signal.", model.layout.origin)
@@ -85,6 +91,7 @@ def limit(
         method=method,
         observed=None if model.blind else finite(observed),
         expected=tuple(map(finite, expected)),
+        active_bounds=tested.active_bounds(*fits),
         **extra,
     )
 
@@ -98,13 +105,12 @@ def _reported(limits: Any) -> list[int]:
 
 def _plan(
     model: Model, cl: float, method: str, min_power: float, options: Options
-) -> tuple[Any, ToyLimits | None]:
-    """Return the asymptotic limits, and the toys that are to replace them, if any."""
+) -> tuple[Hypotheses, Any, ToyLimits | None]:
+    """Return the fits, the asymptotic limits, and the toys that are to replace them, if any."""
     check_range("cl", cl, 0, 1, strict=True)
     check_range("min_power", min_power, 0, 1, strict=True)
     tested, ratio = Hypotheses(model, options), method in ("cls", "hybrid")
     sigmas = [*BAND, *([-z_value(float(np.log(min_power)))] if method == "pcl" else [])]
-    needs_toys = method == "hybrid" or exclusion_needs_toys(tested)
     # From the highest down: a second valley of the likelihood shows first far from the best fit.
     limits = [asymptotic.expected_limit(tested, 1 - cl, k, ratio=ratio) for k in reversed(sigmas)]
     limits = [asymptotic.observed_limit(tested, 1 - cl, ratio=ratio), *reversed(limits)]
@@ -116,8 +122,9 @@ def _plan(
     if method == "hybrid":
         from limitflow.inference.hybrid import HybridHypotheses
 
-        tested = HybridHypotheses(model, options)
-    return limits, ToyLimits(tested, 1 - cl, sigmas, limits, ratio) if needs_toys else None
+        return tested, limits, ToyLimits(HybridHypotheses(model, options), 1 - cl, sigmas, limits, ratio)
+    needs_toys = exclusion_needs_toys(tested, min(1 - cl, 0.32))
+    return tested, limits, ToyLimits(tested, 1 - cl, sigmas, limits, ratio) if needs_toys else None
 
 
 def prepare_toys(
@@ -135,14 +142,16 @@ def prepare_toys(
     `share` is (job, jobs), counted from 0. None makes only the few toys that every job needs first.
     """
     settings = Options(**options)
-    toys = _plan(model, cl, method, min_power, settings)[1] if method != "bayes" else None
+    toys = _plan(model, cl, method, min_power, settings)[2] if method != "bayes" else None
     if toys is None:
         return
     count = settings.toys
     if count is None:
-        error = toys.estimate(toys.test.pool.sample(FIRST_TOYS))[1]
+        error = toys.estimate(toys.test.pool.sample(toys.first_toys))[1]
         count = (
-            toys_needed(FIRST_TOYS, error, settings.precision) if error > settings.precision else FIRST_TOYS
+            toys_needed(toys.first_toys, error, settings.precision)
+            if error > settings.precision
+            else toys.first_toys
         )
     if share is not None:
         toys.test.pool.prepare(count, *share)

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from limitflow.arrays import Floats
-from limitflow.engine.minimise import minimise
+from limitflow.engine.minimise import TOY_TOLERANCE, Search, minimise
 from limitflow.engine.model import Model
 from limitflow.errors import InputError
 from limitflow.inference.discovery import significance
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.normal import log_tail, z_value
 from limitflow.inference.options import Options
-from limitflow.inference.statistics import TOY_TOLERANCE, at_least, poi_box
+from limitflow.inference.statistics import at_least, poi_box
 from limitflow.inference.toys import Ensemble, report_failures
-from limitflow.results import OPTIONAL, Result, Rows
+from limitflow.results import OPTIONAL, Fitted, Rows
 from limitflow.workspace.layout import Constraint
 
 TOYS = 10_000
@@ -26,7 +26,7 @@ REFERENCE = 0.5
 
 
 @dataclass(frozen=True, repr=False)
-class GlobalSignificance(Result):
+class GlobalSignificance(Fitted):
     most_significant: str | None  # the point with the largest q0
     local_p: float  # as `significance` gives it
     local_z: float
@@ -65,7 +65,7 @@ def global_significance(models: Sequence[Model], **options: Any) -> GlobalSignif
 
     def measure(data: Floats, starts: Floats) -> Floats:
         box = poi_box(reference, "q0")
-        background = minimise(reference, data, starts, box, held=reference.poi, tolerance=TOY_TOLERANCE)
+        background = minimise(reference, data, starts, box, held=reference.poi, search=Search.TOY)
         fitted = np.where(np.isfinite(background.deviance)[:, None], background.parameters, starts)
         q0 = np.column_stack([point.q0(data, fitted) for point in points])
         above = q0 > REFERENCE
@@ -73,7 +73,7 @@ def global_significance(models: Sequence[Model], **options: Any) -> GlobalSignif
 
     sample = Ensemble(reference, truth, measure, settings, "look elsewhere").take(toys)
     failed_data = report_failures(reference, sample.failed_data, toys)
-    maxima, upcrossings = sample.values[~np.isnan(sample.values[:, 0])].T
+    maxima, upcrossings = sample.values.T
     reached = int(np.count_nonzero(at_least(maxima, largest)))
     p = (reached or 3.0) / maxima.size
     log_formula = log_tail(sqrt(largest))
@@ -95,6 +95,7 @@ def global_significance(models: Sequence[Model], **options: Any) -> GlobalSignif
         toys=toys,
         failed_toys=len(sample.failed_data),
         failed_data=failed_data,
+        active_bounds=local.active_bounds,
     )
 
 
@@ -128,20 +129,13 @@ class _Point:
         )
         starts[:, self._own], starts[:, model.poi] = background_fits[:, self._theirs], 0.0
         held = minimise(
-            model, data, starts, self._box, held=model.poi, tolerance=TOY_TOLERANCE, explore=False
+            model, data, starts, self._box, held=model.poi, search=Search.NEAREST, tolerance=TOY_TOLERANCE
         )
-        q0 = np.where(np.isfinite(held.deviance), 0.0, np.nan)
-        if (excess := np.flatnonzero((held.slope < 0.0) & (q0 == 0.0))).size:
-            free = minimise(
-                model,
-                data[excess],
-                starts[excess],
-                self._box,
-                tolerance=TOY_TOLERANCE,
-                explore=False,
-            )
-            q0[excess] = np.maximum(held.deviance[excess] - free.deviance, 0.0)
-        return q0
+        fitted = np.isfinite(held.deviance)
+        starts[fitted] = held.parameters[fitted]
+        free = minimise(model, data, starts, self._box, search=Search.TOY)
+        q0 = np.maximum(np.where(fitted, held.deviance, np.nan) - free.deviance, 0.0)
+        return np.asarray(q0 * (free.parameters[:, model.poi] > 0.0))
 
 
 def _require_one_experiment(models: Sequence[Model]) -> None:

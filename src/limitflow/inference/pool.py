@@ -6,6 +6,7 @@ balance heuristic). So background toys resolve the far tail of a signal, and the
 toys of one value of the POI serve its neighbours.
 """
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import inf, log, sqrt
@@ -38,7 +39,7 @@ class Tail(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """The toys whose fits converged. Hypothesis 0 is the background."""
+    """Hypothesis 0 is the background. A toy whose fit failed has NaN for its statistics."""
 
     toys: int  # per hypothesis
     statistics: Floats  # (tested values, toys)
@@ -46,8 +47,14 @@ class Sample:
     drawn_from: Ints
     failed_data: Floats
 
-    def tail(self, column: int, threshold: float, hypothesis: int) -> Tail:
-        inside, log_weights = at_least(self.statistics[column], threshold), self.log_weights[hypothesis]
+    def tail(self, column: int, threshold: float, hypothesis: int, *, failed_inside: bool = True) -> Tail:
+        """Failed toys must weaken the claim. That puts them inside the tail, unless it is a denominator."""
+        values = (
+            self.statistics[column]
+            if failed_inside
+            else np.nan_to_num(self.statistics[column], nan=-1.0, posinf=inf)
+        )
+        inside, log_weights = at_least(values, threshold), self.log_weights[hypothesis]
         in_tail = np.where(inside, log_weights, -inf)
         own = self.drawn_from == hypothesis
         bound = None if (own & inside).any() else log(3.0 / max(int(own.sum()), 3))
@@ -63,9 +70,10 @@ class Sample:
 
     def quantiles(self, column: int, hypothesis: int, tails: Sequence[float] | Floats) -> Floats:
         """Return the thresholds that a hypothesis reaches with the given probabilities."""
-        order = np.argsort(self.statistics[column])[::-1]
+        values = np.fmax(self.statistics[column], 0.0)  # failed toys weaken the expected results
+        order = np.argsort(values)[::-1]
         reached = np.searchsorted(np.cumsum(np.exp(self.log_weights[hypothesis][order])), tails)
-        return np.take(self.statistics[column], order[np.minimum(reached, order.size - 1)])
+        return np.take(values, order[np.minimum(reached, order.size - 1)])
 
     def error(self, influence: Floats) -> float:
         """Return the standard error. The number of toys from each hypothesis is fixed, not random."""
@@ -90,7 +98,7 @@ class Pool:
     ) -> None:
         model, options, source = tested.model, tested.options, tested.source
         truths = np.vstack([tested.truth(0.0), *others])
-        self._turns = np.array(turns)
+        self._turns, self.origin = np.array(turns), model.layout.origin
 
         def measure(data: Floats, starts: Floats) -> Floats:
             ratios = profile_ratios(model, source.as_fitted(data), mus, statistic, starts)[0]
@@ -111,14 +119,13 @@ class Pool:
         background, signal = (ensemble.take(toys) for ensemble in self._ensembles)
         values = np.vstack([background.values, signal.values])
         drawn_from = np.concatenate([np.zeros(toys, np.int64), np.resize(self._turns, toys)])
-        good = ~np.isnan(values).any(axis=1)
-        statistics, log_likelihoods = np.split(np.ascontiguousarray(values[good].T), [self._columns])
-        counts = np.bincount(drawn_from[good], minlength=len(log_likelihoods))
+        statistics, log_likelihoods = np.split(np.ascontiguousarray(values.T), [self._columns])
+        counts = np.bincount(drawn_from, minlength=len(log_likelihoods))
         mixture = log_likelihoods[counts > 0] + np.log(counts[counts > 0])[:, None]
         log_weights = log_likelihoods - _log_sum(mixture, axis=0)
         log_weights -= _log_sum(log_weights, axis=1)
         failed = np.vstack([background.failed_data, signal.failed_data])
-        return Sample(toys, statistics, log_weights, drawn_from[good], failed)
+        return Sample(toys, statistics, log_weights, drawn_from, failed)
 
 
 def _log_sum(logs: Floats, axis: int) -> Floats:
@@ -127,15 +134,31 @@ def _log_sum(logs: Floats, axis: int) -> Floats:
 
 
 def until_precise(
-    pool: Pool, options: Options, estimate: Callable[[Sample], tuple[Answer, float]], most: int = MOST_TOYS
-) -> tuple[Answer, Sample]:
-    """Add toys until the error that `estimate` returns with its answer is within the precision."""
-    toys = int(options.toys or FIRST_TOYS)
+    pool: Pool,
+    options: Options,
+    estimate: Callable[[Sample], tuple[Answer, float]],
+    first: int = FIRST_TOYS,
+    most: int = MOST_TOYS,
+) -> tuple[Answer, Sample, bool | None]:
+    """Add toys until the error that `estimate` returns with its answer is within the precision.
+
+    Also say whether it is, unless the number of toys was given.
+    """
+    toys = int(options.toys or first)
     while True:
         sample = pool.sample(toys)
         answer, error = estimate(sample)
-        if options.toys or error <= options.precision or toys >= most:
-            return answer, sample
+        if options.toys or error <= options.precision:
+            return answer, sample, None if options.toys else True
+        if toys >= most:
+            logging.getLogger("limitflow").warning(
+                "%s: the toys stopped at %d per hypothesis, with %.1f times the error that the precision "
+                "asks for. Set the number of toys for more.",
+                pool.origin,
+                toys,
+                error / options.precision,
+            )
+            return answer, sample, False
         toys = min(toys_needed(toys, error, options.precision), most)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from limitflow.arrays import Floats
 from limitflow.counting.posterior import PRIORS, Prior, prior_density
-from limitflow.engine.minimise import minimise
+from limitflow.engine.minimise import Search, minimise
 from limitflow.errors import ComputationError
 from limitflow.inference.chains import CHAINS, Chains
 from limitflow.inference.hypotheses import Hypotheses
@@ -68,6 +68,7 @@ class Posterior:
                 "The interval may be too short. Look for extreme variations with 'limitflow check'.",
                 tested.model.layout.origin,
             )
+        self.extremes = chains.extremes()
         self.sampling = Sampling(CHAINS, stage.samples, stage.r_hat, stage.effective_samples)
 
     def by_prior(self) -> dict[str, list[float]]:
@@ -127,7 +128,7 @@ class Posterior:
         )
         self._borders, self._cells = grid[0] + roots**2, grid[0] + ((roots[:-1] + roots[1:]) / 2) ** 2
         starts = np.column_stack([np.interp(self._cells, grid, column) for column in self._ridge.T])
-        fits = minimise(model, model.data, starts, self._tested.box, held=model.poi, explore=False)
+        fits = minimise(model, model.data, starts, self._tested.box, held=model.poi, search=Search.NEAREST)
         fits.required(model, "a conditional fit")
         self._log_profile = -0.5 * (fits.deviance - fits.deviance.min())
         step = 1e-3 * self._tested.scale

@@ -7,7 +7,7 @@ from math import copysign, inf, isnan, sqrt
 import numpy as np
 
 from limitflow.arrays import Floats
-from limitflow.engine.minimise import Minima, minimise
+from limitflow.engine.minimise import Minima, Search, minimise
 from limitflow.engine.model import Box, Model
 from limitflow.errors import ComputationError
 from limitflow.inference.inversion import ACCURACY, solve_rising
@@ -38,7 +38,7 @@ class Profile:
         if place > 0 and self._values[place - 1] == value:
             return self._fits[place - 1]
         fit = minimise(self.model, self.data, self._start(value), self.box, held=self.index)
-        self._rugged = self._rugged or fit.rugged[0] > 0.0
+        self._rugged = self._rugged or fit.valleys[0] > 1
         if self._approach(value, fit) or self._rugged:
             fit = self._lowest(value, fit)
         if isnan(fit.deviance[0]):
@@ -57,6 +57,12 @@ class Profile:
             )
         return fit
 
+    def fits_near(self, *values: float) -> Floats:
+        """Return the free fit, and the conditional fit so far that is nearest to each finite value."""
+        known = np.array(self._values)
+        places = [int(np.abs(known - value).argmin()) for value in values if known.size and abs(value) < inf]
+        return np.vstack([self.free.parameters, *(self._fits[place].parameters for place in places)])
+
     def _approach(self, value: float, fit: Minima) -> bool:
         """After one long leap uphill, which may land in any valley, make fits on the way there."""
         distance = value - self.best
@@ -74,7 +80,7 @@ class Profile:
             [other.parameters for other in (self.free, *self._fits[max(place - 1, 0) : place + 1])]
         )
         starts[:, self.index] = value
-        rivals = minimise(self.model, self.data, starts, self.box, held=self.index, thorough=False)
+        rivals = minimise(self.model, self.data, starts, self.box, held=self.index, search=Search.NEAREST)
         lowest = int(np.argmin(np.nan_to_num(rivals.deviance, nan=inf)))
         is_lower = isnan(fit.deviance[0]) or rivals.deviance[lowest] < fit.deviance[0] - LOWER
         return rivals[lowest : lowest + 1] if is_lower else fit

@@ -11,6 +11,7 @@ from limitflow.counting.regions import ONE_SIGMA, Region, delta_threshold
 from limitflow.engine.minimise import minimise
 from limitflow.engine.model import Model
 from limitflow.errors import ComputationError, InputError, check_choice
+from limitflow.inference.bounds import active_bounds
 from limitflow.inference.construction import Construction, PValue
 from limitflow.inference.fitting import fit
 from limitflow.inference.intervals import settled_method
@@ -18,15 +19,21 @@ from limitflow.inference.minos import minos_interval
 from limitflow.inference.options import Options
 from limitflow.inference.profile import Profile
 from limitflow.inference.scanning import scan
-from limitflow.results import OPTIONAL, Rows
+from limitflow.results import OPTIONAL, Fitted, Rows
 
 _GRID = 61  # points along each axis at which the likelihood is profiled
 _PROBES = 20  # points along the boundary at which toys are made
+_CHECKED_PROBES = 4  # those at which plug-in toys are put to the test
 _MARGIN = 1.5  # how far the grid of a construction goes beyond Wilks' region, in standard deviations
 
 
+@dataclass(frozen=True, repr=False)
+class ModelRegion(Region, Fitted):
+    """A region of a model's parameters."""
+
+
 @dataclass(frozen=True, repr=False, kw_only=True)
-class ConstructedRegion(Region):
+class ConstructedRegion(ModelRegion):
     nuisances: str
     toys: int
     failed_toys: int
@@ -43,10 +50,10 @@ def region(
     *names: str,
     method: str = "likelihood",
     cl: float = ONE_SIGMA,
-    nuisances: str = "plug-in",
+    nuisances: str = "auto",
     beta: float | None = None,
     **options: Any,
-) -> Region:
+) -> ModelRegion:
     """Return the joint region of one or two parameters, by default the POI, with the others profiled.
 
     "likelihood" cuts at Wilks' threshold. "feldman-cousins" takes two parameters, and tests them on toys.
@@ -66,18 +73,18 @@ def region(
         )
 
     if method == "likelihood":
-        best, extents = _extents(model, indices, delta)
+        best, extents, bounds = _extents(model, indices, delta)
         lines = []
         if len(names) == 2:
             axes, roots = _profiled(model, names, 1.1 * delta, settings)
             lines = _outlines(axes, sqrt(delta) - roots)
         lower, upper = zip(*extents, strict=True)
-        return Region(names, method, cl, best, lower, upper, _plain(lines))
+        return ModelRegion(names, method, cl, best, lower, upper, _plain(lines), active_bounds=bounds)
 
     construction = Construction(model, indices, model.box, cl, nuisances, beta, settings)
     axes, roots = _profiled(model, names, (sqrt(delta) + _MARGIN) ** 2, settings)
-    depth, tests = _corrected(construction, axes, roots)
-    lines, best = _outlines(axes, depth), _extents(model, indices, delta)[0]
+    construction, depth, tests = _corrected(construction, axes, roots)
+    lines, (best, _, bounds) = _outlines(axes, depth), _extents(model, indices, delta)
     points = np.vstack([best, *lines])
     for index, axis, ends in zip(indices, axes, points.T, strict=True):
         if model.box.lower[index] < axis[0] >= ends.min() or model.box.upper[index] > axis[-1] <= ends.max():
@@ -86,21 +93,30 @@ def region(
             )
     lower, upper = tuple(points.min(axis=0).tolist()), tuple(points.max(axis=0).tolist())
     return ConstructedRegion(
-        names, method, cl, best, lower, upper, _plain(lines), **construction.summary(tests)
+        names,
+        method,
+        cl,
+        best,
+        lower,
+        upper,
+        _plain(lines),
+        active_bounds=bounds,
+        **construction.summary(tests),
     )
 
 
 def _extents(
     model: Model, indices: list[int], rise: float
-) -> tuple[tuple[float, ...], list[tuple[float, float]]]:
-    """Return the best values, and how far each parameter goes before the likelihood has risen by `rise`."""
+) -> tuple[tuple[float, ...], list[tuple[float, float]], tuple[str, ...]]:
+    """Return the best values, where their profiles have risen by `rise`, and the active bounds."""
     result = fit(model)
     free = minimise(model, model.data, result.values, model.box)
     profiles = [Profile(model, model.data, index, model.box, free) for index in indices]
     extents = [minos_interval(p, float(result.covariance.errors[p.index]), rise) for p in profiles]
     if not np.isfinite(extents).all():
         raise ComputationError(f"{model.layout.origin}: the region has no end. Constrain the parameters.")
-    return tuple(profile.best for profile in profiles), extents
+    fits = (profile.fits_near(*ends) for profile, ends in zip(profiles, extents, strict=True))
+    return tuple(profile.best for profile in profiles), extents, active_bounds(model, model.box, *fits)
 
 
 def _profiled(model: Model, names: tuple[str, ...], rise: float, options: Options) -> tuple[Floats, Floats]:
@@ -110,8 +126,10 @@ def _profiled(model: Model, names: tuple[str, ...], rise: float, options: Option
     return np.array(grid.values), np.sqrt(np.nan_to_num(np.array(grid.delta_twice_nll, dtype=float), nan=1e4))
 
 
-def _corrected(construction: Construction, axes: Floats, roots: Floats) -> tuple[Floats, list[PValue]]:
-    """Return how deep inside the region each grid point lies, and the tests behind that.
+def _corrected(
+    construction: Construction, axes: Floats, roots: Floats
+) -> tuple[Construction, Floats, list[PValue]]:
+    """Return the construction that was used, how deep inside the region each grid point lies, and the tests.
 
     By Wilks, -2 ln p equals the rise. Toys along the boundary measure the difference, which varies slowly
     and is interpolated. The boundary moves accordingly, and is measured again.
@@ -138,7 +156,10 @@ def _corrected(construction: Construction, axes: Floats, roots: Floats) -> tuple
         shifts = np.sqrt(-2.0 * np.log([test.value for test in tests])) - np.sqrt(rises)
         weights = (np.sum((cells[:, :, None] - probes[possible]) ** 2, axis=-1) + 16.0) ** -2.0
         depth = edge - roots - weights @ shifts / weights.sum(axis=-1)
-    return depth, tests
+    checked = slice(None, None, _PROBES // _CHECKED_PROBES)
+    if safer := construction.safer(model.data, fits.parameters[possible][checked], rises[checked].tolist()):
+        return _corrected(safer, axes, roots)
+    return construction, depth, tests
 
 
 def _outlines(axes: Floats, depth: Floats) -> list[Floats]:

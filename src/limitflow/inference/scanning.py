@@ -13,10 +13,11 @@ from limitflow.engine.covariance import Covariance
 from limitflow.engine.minimise import minimise
 from limitflow.engine.model import Model
 from limitflow.errors import ComputationError, InputError, check_range
+from limitflow.inference.bounds import active_bounds
 from limitflow.inference.fitting import holding
 from limitflow.inference.minos import minos_interval
 from limitflow.inference.profile import LOWER, Profile
-from limitflow.results import Tabular
+from limitflow.results import Fitted, Tabular
 from limitflow.threads import spread
 
 #: By default a scan goes as far as this rise of -2 ln L.
@@ -24,7 +25,7 @@ REACH = 10.0
 
 
 @dataclass(frozen=True, repr=False)
-class Scan(Tabular):
+class Scan(Tabular, Fitted):
     """With two names, `values` holds both axes and `delta_twice_nll[i][j]` belongs to their i and j.
 
     A point at which the data are impossible has None.
@@ -51,7 +52,10 @@ def scan(
     fix: Mapping[str, float] | None = None,
     threads: int | None = None,
 ) -> Scan:
-    """Profile the likelihood in the named parameters, by default the POI. `ranges` has a pair for each."""
+    """Profile the likelihood in the named parameters, by default the POI. `ranges` has a pair for each.
+
+    A range beyond a parameter's bound lifts that bound, for the best fit too.
+    """
     names = names or (model.names[model.poi],)
     indices = [model.index(name) for name in names]
     if len(names) > 2 or len(set(names)) < len(names) or (ranges and len(ranges) != len(names)):
@@ -62,6 +66,12 @@ def scan(
     if fixed := [name for name, index in zip(names, indices, strict=True) if box.fixed[index]]:
         raise InputError(f"{model.layout.origin}: '{fixed[0]}' is fixed. Let it float to scan it.")
 
+    for index, ends in zip(indices, ranges or (), strict=False):
+        lower, upper = box.lower[index], box.upper[index]
+        box = box.with_bounds(
+            index, lower if min(ends) >= lower else -np.inf, upper if max(ends) <= upper else np.inf
+        )
+
     free = minimise(model, model.data, start, box)
     profiles = [Profile(model, model.data, index, box, free) for index in indices]
     errors = Covariance(model, free.parameters[0], model.data, box).errors[indices]
@@ -69,13 +79,15 @@ def scan(
     axes = [np.linspace(low, high, points) for low, high in spans]
     grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(names))
 
-    def fit_rows(rows: Floats) -> tuple[Floats, Floats]:
+    def fit_rows(rows: Floats) -> tuple[Floats, Floats, Floats]:
         starts = np.tile(free.parameters, (len(rows), 1))
         starts[:, indices] = rows
         fits = minimise(model, model.data, starts, box.fixing(indices))
         if not fits.converged.all():
             raise ComputationError(f"{model.layout.origin}: the fit at {rows[~fits.converged][0]} failed.")
-        return fits.deviance, fits.parameters[np.argmin(fits.deviance)]
+        possible = np.vstack([free.parameters, fits.parameters[fits.deviance < np.inf]])
+        extremes = np.array([possible.min(axis=0), possible.max(axis=0)])
+        return fits.deviance, fits.parameters[np.argmin(fits.deviance)], extremes
 
     parts = list(spread(fit_rows, np.array_split(grid, -(-len(grid) // 64)), threads))
     deviance = np.concatenate([part[0] for part in parts])
@@ -95,6 +107,7 @@ def scan(
         np.where(np.isfinite(delta), delta.astype(object), np.array(None)).tolist(),
         tuple(free.parameters[0, indices].tolist()),
         interval if interval and all(map(isfinite, interval)) else None,
+        active_bounds=active_bounds(model, box, free.parameters, *(part[2] for part in parts)),
     )
 
 

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from limitflow.arrays import Bools, Floats
-from limitflow.engine.minimise import minimise
+from limitflow.engine.minimise import TOY_TOLERANCE, Search, minimise
 from limitflow.engine.model import Box, Model
 from limitflow.errors import InputError
 
-#: How far above its minimum a toy's fit may stop. The step that is left is still counted.
-TOY_TOLERANCE = 1e-4
 #: Two values of a statistic this close are a tie.
 TIE = 2e-4
 MAX_VALLEYS = 20
@@ -44,7 +42,7 @@ def profile_ratios(
     failed. `start` is one parameter vector or one per dataset. `mus` should be sorted.
     """
     box, poi, side = box or poi_box(model, statistic), model.poi, _ZERO_SIDE[statistic]
-    free = minimise(model, data, start, box, tolerance=TOY_TOLERANCE)
+    free = minimise(model, data, start, box, search=Search.TOY)
     held = np.full((len(data), len(mus)), -np.inf)  # -inf: not fitted, so the statistic is 0
     for _ in range(MAX_VALLEYS):
         starts, moved = free.parameters.copy(), np.zeros(len(data), bool)
@@ -54,16 +52,19 @@ def profile_ratios(
             if rows.size == 0:
                 continue
             starts[:, poi] = mu
-            fits = minimise(model, data[rows], starts[rows], box, held=poi, tolerance=TOY_TOLERANCE)
+            fits = minimise(model, data[rows], starts[rows], box, held=poi, search=Search.TOY)
             held[rows, column] = fits.deviance
             possible = fits.deviance < np.inf
             starts[rows[possible]] = fits.parameters[possible]
-            lower = possible & ~(fits.deviance > free.deviance[rows] - 10.0 * TOY_TOLERANCE)
-            if (rows := rows[lower]).size:  # a deeper valley: the other fits are redone from there
-                again = minimise(model, data[rows], fits.parameters[lower], box, tolerance=TOY_TOLERANCE)
+            below = free.deviance[rows] - 10.0 * TOY_TOLERANCE
+            # A valley that only this fit has found may be the deepest for the free fit too.
+            if (rivals := np.flatnonzero(possible & ((fits.valleys > 1) | ~(fits.deviance > below)))).size:
+                again = minimise(model, data[rows[rivals]], fits.parameters[rivals], box, search=Search.TOY)
+                deeper = ~(np.fmin(again.deviance, fits.deviance[rivals]) > below[rivals])
+                rows, again = rows[rivals[deeper]], again[deeper]
                 free.parameters[rows], free.deviance[rows] = again.parameters, again.deviance
-                held[rows], moved[rows] = -np.inf, True
-                held[rows, column] = fits.deviance[lower]
+                held[rows], moved[rows] = -np.inf, True  # the other fits are redone from there
+                held[rows, column] = fits.deviance[rivals[deeper]]
         if not moved.any():
             break
     held[moved] = np.nan
@@ -73,5 +74,8 @@ def profile_ratios(
 
 
 def at_least(values: Floats, threshold: float) -> Bools:
-    """Say which values are in the tail. Ties count, so round-off must not split them."""
-    return values >= threshold * (1.0 - 1e-9) - TIE
+    """Say which values are in the tail. Ties count, so round-off must not split them.
+
+    The NaN of a failed fit counts too, since a larger p-value is the weaker claim.
+    """
+    return ~(values < threshold * (1.0 - 1e-9) - TIE)

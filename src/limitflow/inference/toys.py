@@ -43,6 +43,18 @@ def random_stream(seed: int, stream: str, block: int = 0) -> np.random.Generator
     return np.random.default_rng(np.random.SeedSequence(int(seed), spawn_key=(name, block)))
 
 
+def draw_data(model: Model, means: Floats, rng: np.random.Generator) -> Floats:
+    """Draw counts and auxiliary data around each row of expected data."""
+    kind, width = model.layout.parameters.constraint, model.layout.parameters.width
+    normal = np.flatnonzero(kind == Constraint.NORMAL)
+    rates = np.maximum(means, 0.0)
+    rates[:, model.bins + normal] = 0.0
+    data = rng.poisson(rates).astype(np.float64)
+    noise = rng.standard_normal((len(means), normal.size))
+    data[:, model.bins + normal] = means[:, model.bins + normal] + width[normal] * noise
+    return data
+
+
 class Source:
     """How toys come about. This one is frequentist: it draws the counts and the auxiliary data."""
 
@@ -51,15 +63,7 @@ class Source:
 
     def draw(self, truths: Floats, rows: Ints, rng: np.random.Generator) -> Floats:
         """Draw one data vector for each of the given rows of parameters."""
-        model = self.model
-        kind, width = model.layout.parameters.constraint, model.layout.parameters.width
-        normal = np.flatnonzero(kind == Constraint.NORMAL)
-        rates = model.expected_data(truths)
-        rates[:, model.bins + normal] = 0.0
-        data = rng.poisson(rates[rows]).astype(np.float64)
-        noise = rng.standard_normal((rows.size, normal.size))
-        data[:, model.bins + normal] = truths[:, normal][rows] + width[normal] * noise
-        return data
+        return draw_data(self.model, self.model.expected_data(truths)[rows], rng)
 
     def as_fitted(self, data: Floats) -> Floats:
         """Return the data from which a toy's test statistic is computed."""
@@ -147,12 +151,14 @@ def _read(path: Path) -> Toys:
         raise InputError(f"{path}: these stored toys are damaged. Delete the file to redo them.") from error
 
 
-def report_failures(model: Model, failed_data: Floats, total: int) -> list[list[float]] | None:
+def report_failures(
+    model: Model, failed_data: Floats, total: int, fate: str = "count against the claim"
+) -> list[list[float]] | None:
     """Say how many toys failed, refuse too many, and return the data of the first few."""
     if len(failed_data) == 0:
         return None
     message = f"{model.layout.origin}: the fits of {len(failed_data)} of {total} toys failed"
     if len(failed_data) > MOST_FAILURES * total:
         raise ComputationError(f"{message}. Run 'limitflow check' on the model.")
-    logging.getLogger("limitflow").warning("%s. They are left out; see 'failed_data' in the result.", message)
+    logging.getLogger("limitflow").warning("%s. They %s; see 'failed_data' in the result.", message, fate)
     return failed_data[:FAILURES_SHOWN].tolist()  # type: ignore[no-any-return]

@@ -9,8 +9,11 @@ import numpy as np
 from limitflow.arrays import Bools, Floats
 from limitflow.engine.minimise import minimise
 from limitflow.engine.model import Model
-from limitflow.results import OPTIONAL, Result, Rows, show
+from limitflow.inference.bounds import active_bounds
+from limitflow.inference.fitting import finite
+from limitflow.results import OPTIONAL, Fitted, Rows, show
 from limitflow.workspace.layout import Constraint
+from limitflow.workspace.problems import some
 
 _AGREEMENT = 1e-6
 _SAME_MINIMUM = 2e-3
@@ -23,11 +26,12 @@ class Comparison:
     pyhf_twice_nll: float | None  # None if pyhf gives NaN
     difference: float | None
     agrees: bool
+    floored: list[str] | None = field(default=None, metadata=OPTIONAL)  # samples that stop at zero here
     refit_twice_nll: float | None = field(default=None, metadata=OPTIONAL)  # None too if pyhf's fit failed
 
 
 @dataclass(frozen=True, repr=False)
-class Verification(Result):
+class Verification(Fitted):
     """`tolerance` is how far the two values of `twice_nll` may differ, given pyhf's round-off."""
 
     agrees: bool
@@ -43,9 +47,18 @@ class Verification(Result):
                 "no result" if fit.refit_twice_nll is None else f"{fit.twice_nll - fit.refit_twice_nll:.2g}"
             )
             theirs = "NaN" if fit.pyhf_twice_nll is None else f"{fit.pyhf_twice_nll:.6f}"
-            verdict = "yes" if fit.agrees else "NO"
+            verdict = "NO" if not fit.agrees else "but for a floor" if fit.floored else "yes"
             rows.append((fit.name, f"{fit.twice_nll:.6f}", theirs, show(fit.difference), verdict, gain))
         return [row[:columns] for row in rows]
+
+    def remarks(self) -> list[str]:
+        floors = [
+            f"In the fit '{fit.name}', limitflow stops {some(fit.floored)} at zero and pyhf does not. "
+            + ("The two agree on all else." if fit.agrees else "That is not all that differs.")
+            for fit in self.fits
+            if fit.floored
+        ]
+        return [*floors, *super().remarks()]
 
 
 def verify(model: Model, *, refit: bool = False) -> Verification:
@@ -64,20 +77,39 @@ def verify(model: Model, *, refit: bool = False) -> Verification:
     # pyhf subtracts terms of the size n ln n, and loses their last digits.
     tolerance = _AGREEMENT + 16 * np.finfo(float).eps * float(np.sum(np.abs(data) * np.log1p(np.abs(data))))
 
-    fits = []
-    for name, theta, fixed in _minima(model):
-        ours = model.twice_nll(theta)
+    fits, minima = [], _minima(model)
+    for name, theta, fixed in minima:
+        ours, floored = model.twice_nll(theta), model.floored_samples(theta)
         with warnings.catch_warnings(action="ignore"):
             theirs = float(pyhf.infer.mle.twice_nll(theta, data, pdf)[0])
+            comparable = _with_our_floors(model, pdf, data, theta, floored) if floored else theirs
             lowest = _refit(model, pdf, data, theta, fixed) if refit else None
-        agrees = abs(theirs - ours) <= tolerance and (
+        agrees = abs(comparable - ours) <= tolerance and (
             lowest is None or lowest > ours - _SAME_MINIMUM - tolerance
         )
-        if np.isfinite(theirs):
-            fits.append(Comparison(name, ours, theirs, theirs - ours, bool(agrees), lowest))
-        else:
-            fits.append(Comparison(name, ours, None, None, False, lowest))
-    return Verification(all(fit.agrees for fit in fits), float(tolerance), refit, fits)
+        names = [
+            f"{model.layout.channels[model.layout.sample_channel[s]]}/{model.layout.samples[s]}"
+            for s in floored
+        ]
+        differing = None if abs(theirs - ours) <= tolerance else names or None
+        fits.append(
+            Comparison(name, ours, finite(theirs), finite(theirs - ours), bool(agrees), differing, lowest)
+        )
+    bounds = active_bounds(model, model.box, minima[0][1])
+    return Verification(all(fit.agrees for fit in fits), float(tolerance), refit, fits, active_bounds=bounds)
+
+
+def _with_our_floors(model: Model, pdf: Any, data: Floats, theta: Floats, samples: list[int]) -> float:
+    """Return pyhf's `twice_nll` with our yields for the samples that stop at zero."""
+    import pyhf
+
+    layout, ours = model.layout, model.yields(theta)
+    theirs = np.array(pdf.main_model.expected_data(theta, return_by_sample=True))
+    for sample in samples:
+        cells = slice(*layout.sample_start[sample : sample + 2])
+        theirs[pdf.config.samples.index(layout.samples[sample]), layout.cell_bin[cells]] = ours[cells]
+    main = pyhf.probability.Poisson(theirs.sum(axis=0)).log_prob(data[: model.bins]).sum()
+    return -2.0 * float(main + pdf.constraint_logpdf(data[model.bins :], theta))
 
 
 def _minima(model: Model) -> list[tuple[str, Floats, Bools]]:
@@ -97,7 +129,7 @@ def _minima(model: Model) -> list[tuple[str, Floats, Bools]]:
 
 
 def _refit(model: Model, pdf: Any, data: Floats, theta: Floats, fixed: Bools) -> float | None:
-    """Return where pyhf's default optimiser ends, or None if it fails or leaves the allowed rates."""
+    """Return where pyhf's default optimiser ends, or None if it fails or goes below a wall or a floor."""
     import pyhf
 
     if fixed.all():
@@ -110,4 +142,7 @@ def _refit(model: Model, pdf: Any, data: Floats, theta: Floats, fixed: Bools) ->
         )
     except pyhf.exceptions.FailedMinimization:
         return None
-    return float(value) if np.isfinite(value) and np.isfinite(model.deviance(np.asarray(found))[0]) else None
+    is_allowed = np.isfinite(model.deviance(np.asarray(found))[0]) and not model.floored_samples(
+        np.asarray(found)
+    )
+    return float(value) if np.isfinite(value) and is_allowed else None

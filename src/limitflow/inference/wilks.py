@@ -48,7 +48,7 @@ def check_wilks(tested: Hypotheses, cl: float, ends: tuple[float, float]) -> Wil
         truth = tested.observed.fit_at(mu).parameters[0]
         sample = Ensemble(model, truth, measure, tested.options, "wilks").take(toys)
         report_failures(model, sample.failed_data, toys)
-        ratios = sample.values[~np.isnan(sample.values)]
+        ratios = sample.values  # a failed toy is not covered
         # At an end, toys that equal the data lie on the threshold. The worse side of that step counts.
         sides = (float(np.mean(ratios <= delta * factor)) for factor in (0.999, 1.001))
         coverage.append(max(sides, key=lambda covered: abs(covered - cl)))

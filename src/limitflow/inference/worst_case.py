@@ -26,32 +26,56 @@ def candidates(
     They fill the nuisance parameters' joint likelihood region of level 1 - beta. With `whole_box`,
     more follow, out to the bounds.
     """
-    box = box.fixing(tested)
-    root = covariance_root(model, centre, box)
+    root = covariance_root(model, centre, box.fixing(tested))
     if not len(root):
         return centre[None]
-    rays = _rays(model, centre, tested, root)
-    lower, upper = np.where(box.fixed, centre, box.lower), np.where(box.fixed, centre, box.upper)
-
-    def at(radii: Floats) -> Floats:
-        return np.asarray(np.clip(centre + radii[..., None] * rays, lower, upper))
-
-    def reach(rise: float) -> Floats:
-        cut = model.deviance(centre, data)[0] + rise
-        return edge(
-            lambda radii: model.deviance(at(radii), data) < cut, np.zeros(len(rays)), 1.0, walls, halvings=12
-        )
-
-    moving: Bools = np.abs(rays) > 1e-9 * np.abs(root).max(axis=0)
-    room = np.where(rays > 0.0, upper - centre, lower - centre) / np.where(moving, rays, np.inf)
-    walls = np.minimum(room.max(axis=1), _FARTHEST)
+    corners = np.array(
+        [corner for corner in product((-1.0, 0.0, 1.0), repeat=min(len(root), 3)) if any(corner)]
+    )
+    directions = corners / np.linalg.norm(corners, axis=1, keepdims=True) @ _axes(model, centre, tested, root)
+    rays = _Rays(model, data, centre, box.fixing(tested), directions)
     count = _RADII[min(len(root), 3)]
-    inner = reach(delta_threshold(1.0 - beta, len(root)))
+    inner = rays.reach(delta_threshold(1.0 - beta, len(root)))
     radii = np.linspace(0.0, inner, count + 1)[1:]
     if whole_box:
-        outer = np.geomspace(np.maximum(inner, 1e-3), np.maximum(reach(np.inf), 1e-3), count + 1)[1:]
+        outer = np.geomspace(np.maximum(inner, 1e-3), np.maximum(rays.reach(np.inf), 1e-3), count + 1)[1:]
         radii = np.vstack([radii, outer])
-    return np.vstack([centre, np.unique(at(radii).reshape(-1, centre.size), axis=0)])
+    return np.vstack([centre, np.unique(rays.at(radii).reshape(-1, centre.size), axis=0)])
+
+
+def neighbours(model: Model, data: Floats, centre: Floats, box: Box, tested: Ints) -> Floats:
+    """Return `centre`, and the points one standard deviation to either side of it along each axis."""
+    axes = _axes(model, centre, tested, covariance_root(model, centre, box.fixing(tested)))
+    rays = _Rays(model, data, centre, box.fixing(tested), np.vstack([axes, -axes]))
+    return np.vstack([centre, rays.at(rays.reach(1.0))])
+
+
+class _Rays:
+    """Straight lines from the conditional fit, which bend along the bounds."""
+
+    def __init__(self, model: Model, data: Floats, centre: Floats, box: Box, directions: Floats) -> None:
+        self._model, self._data, self._centre, self._directions = model, data, centre, directions
+        self._lower, self._upper = (np.where(box.fixed, centre, bound) for bound in box[:2])
+
+    def at(self, radii: Floats) -> Floats:
+        return np.asarray(
+            np.clip(self._centre + radii[..., None] * self._directions, self._lower, self._upper)
+        )
+
+    def reach(self, rise: float) -> Floats:
+        """Return the radii at which -2 ln L has risen by `rise`, or at which the bounds end the rays."""
+        model, directions = self._model, self._directions
+        moving: Bools = np.abs(directions) > 1e-9 * np.abs(directions).max(axis=0)
+        gaps = np.where(directions > 0.0, self._upper, self._lower) - self._centre
+        room = np.divide(gaps, directions, out=np.zeros_like(gaps), where=moving)
+        cut = model.deviance(self._centre, self._data)[0] + rise
+        return edge(
+            lambda radii: model.deviance(self.at(radii), self._data) < cut,
+            np.zeros(len(directions)),
+            1.0,
+            np.minimum(room.max(axis=1), _FARTHEST),
+            halvings=12,
+        )
 
 
 def describe(nuisances: int, beta: float, whole_box: bool) -> str:
@@ -72,8 +96,8 @@ def describe(nuisances: int, beta: float, whole_box: bool) -> str:
     return f"At each value: the conditional fit and {points} points in {space}, out to {region}."
 
 
-def _rays(model: Model, centre: Floats, tested: Ints, root: Floats) -> Floats:
-    """Return steps of one standard deviation towards the corners, edges and faces of a cube."""
+def _axes(model: Model, centre: Floats, tested: Ints, root: Floats) -> Floats:
+    """Return up to three independent steps of one standard deviation."""
     basis = np.eye(len(root))
     if len(root) > 3:
         shifted = centre.copy()
@@ -84,5 +108,4 @@ def _rays(model: Model, centre: Floats, tested: Ints, root: Floats) -> Floats:
         signal = signal_weights @ (model.jacobian(shifted) - jacobian)
         gradients = np.column_stack([background, signal, (1.0 / rates) @ jacobian])
         basis = np.linalg.qr(root @ gradients)[0].T
-    corners = np.array([corner for corner in product((-1.0, 0.0, 1.0), repeat=len(basis)) if any(corner)])
-    return np.asarray(corners / np.linalg.norm(corners, axis=1, keepdims=True) @ basis @ root)
+    return np.asarray(basis @ root)

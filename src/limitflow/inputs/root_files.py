@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, KeysView
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from limitflow.errors import InputError, suggest
 from limitflow.size_limits import Limit
 
 _OPEN_AT_ONCE = 200  # Systems limit open files. Past this, the file that has idled longest is closed.
+_CAN_EXTEND = 0b10  # TAxis::kCanExtend
 _HISTOGRAM_CLASSES = ("TH1", "TH2", "TH3")
 
 
@@ -30,7 +31,7 @@ class Histogram:
     sumw2: Floats | None  # None if the file has no sums of squared weights
     edges: tuple[Floats, ...]
     titles: tuple[str, ...]
-    bin_labels: tuple[list[str] | None, ...]
+    bin_labels: tuple[list[str] | None, ...]  # "" for a bin without one, and None if no bin has one
 
     @property
     def values(self) -> Floats:
@@ -150,10 +151,43 @@ class RootFiles:
                 sumw2=_sumw2(found),
                 edges=tuple(np.array(axis.edges(), dtype=float) for axis in axes),
                 titles=tuple(str(axis.member("fTitle")) for axis in axes),
-                bin_labels=tuple(axis.labels() for axis in axes),
+                bin_labels=tuple(map(_labels, axes)),
+            )
+            buffer = np.asarray(found.member("fBuffer", none_if_missing=True), dtype=float)
+        if buffer.size > 1 and buffer[0] > 0:
+            histogram = _with_buffer(
+                histogram, buffer, [bool(axis.member("fBits2") & _CAN_EXTEND) for axis in axes]
             )
         _check_finite(histogram.contents, "content", origin)
         return histogram
+
+
+def _labels(axis: Any) -> list[str] | None:
+    """ROOT lists the labels in the order in which they were set, each with the number of its bin."""
+    stored = list(axis.member("fLabels", none_if_missing=True) or ())
+    numbers = [label.member("@fUniqueID", none_if_missing=True) for label in stored]
+    by_bin = dict(zip(numbers if all(numbers) else range(1, len(stored) + 1), map(str, stored), strict=True))
+    labels = [by_bin.get(number, "") for number in range(1, len(axis) + 1)] if stored else []
+    return labels if any(labels) else None
+
+
+def _with_buffer(histogram: Histogram, buffer: Floats, can_extend: list[bool]) -> Histogram:
+    """Fill in the entries that were still in the histogram's buffer, as ROOT does when it reads one."""
+    columns = len(histogram.edges) + 1
+    weights, *coordinates = buffer[1 : 1 + int(buffer[0]) * columns].reshape(-1, columns).T
+    bins = tuple(np.searchsorted(e, x, "right") for e, x in zip(histogram.edges, coordinates, strict=True))
+    for edges, found, extends in zip(histogram.edges, bins, can_extend, strict=True):
+        if edges[-1] <= edges[0] or (extends and not np.all((found > 0) & (found < edges.size))):
+            raise InputError(
+                f"{histogram.origin}: it was saved with its entries in a buffer, before ROOT had chosen "
+                "its range. Give it a range, or call BufferEmpty() before Write()."
+            )
+    contents = histogram.contents.copy()
+    sumw2 = np.abs(histogram.contents if histogram.sumw2 is None else histogram.sumw2)
+    np.add.at(contents, bins, weights)
+    np.add.at(sumw2, bins, weights**2)
+    is_weighted = histogram.sumw2 is not None or np.any(weights != 1.0)
+    return replace(histogram, contents=contents, sumw2=sumw2 if is_weighted else None)
 
 
 def _check_finite(numbers: Floats, what: str, origin: str) -> None:

@@ -31,6 +31,9 @@ def exclusion_significances(view: View) -> dict[str, Floats]:
         "observed_cross_section_m1": view.column(lambda point: point.cls_down),
         **dict(zip(EXPECTED, view.expected("cls"), strict=True)),
     }
+    if any(point.cls and point.cls.calculator == "toys" for point in view.points):
+        formulae = np.array([p.cls.by_formulae if p.cls else (None, None) for p in view.points], dtype=float)
+        curves["observed_asymptotic"], curves["expected_asymptotic"] = formulae.T
     without_signal = np.array([point.status == "no signal" for point in view.points])
     return {
         name: significance(np.where(without_signal, 1.0, cls))

@@ -4,7 +4,7 @@ These records mirror the results of `inference`, so that drawing needs no engine
 """
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -20,6 +20,16 @@ class Banded(BaseModel):
     expected_error: tuple[float | None, ...] | None = None
     is_bound: bool | None = None  # the observed value is only an upper bound
     calculator: str
+    asymptotic: float | None = None  # what the formulae give, beside a result from toys
+    asymptotic_expected: tuple[float | None, ...] | None = None
+    active_bounds: tuple[str, ...] = ()
+
+    @property
+    def by_formulae(self) -> tuple[float | None, float | None]:
+        """The observed and the median expected value by the asymptotic formulae."""
+        if self.calculator == "asymptotic":
+            return self.observed, self.expected[2] if self.expected else None
+        return self.asymptotic, self.asymptotic_expected[2] if self.asymptotic_expected else None
 
 
 class CLs(Banded):
@@ -54,6 +64,13 @@ class Published(BaseModel):
     as_cross_section: bool
 
 
+class Compared(NamedTuple):
+    kind: str  # Observed or Expected
+    ours: float
+    published: float
+    asymptotic: float | None  # by the formulae, which papers mostly use, if ours is from toys
+
+
 class Answers(BaseModel):
     status: Literal["ok", "no signal", "failed"] = "ok"
     message: str | None = None
@@ -84,9 +101,9 @@ class Point(Answers):
         """Return the point with the answers of a what-if in place of its own."""
         return self.model_copy(update=dict(self.what_if.get(what_if, Answers(status="failed"))))
 
-    def beside_published(self) -> list[tuple[str, float, float]]:
-        """Return (kind, our limit, the published limit) for each kind of limit that both have."""
-        if not self.published:
+    def beside_published(self) -> list[Compared]:
+        """Return each kind of limit that both we and the paper have."""
+        if not (self.published and self.limit):
             return []
         scale = 1.0
         if self.published.as_cross_section:
@@ -94,8 +111,13 @@ class Point(Answers):
                 return []
             scale = self.cross_section.value
         published = (self.published.observed, self.published.expected)
-        pairs = zip(("Observed", "Expected"), self.limits, published, strict=True)
-        return [(kind, scale * ours, theirs) for kind, ours, theirs in pairs if ours and theirs]
+        formulae = (None, None) if self.limit.calculator == "asymptotic" else self.limit.by_formulae
+        rows = zip(("Observed", "Expected"), self.limits, published, formulae, strict=True)
+        return [
+            Compared(kind, scale * ours, theirs, asymptotic and scale * asymptotic)
+            for kind, ours, theirs, asymptotic in rows
+            if ours and theirs
+        ]
 
 
 class Summary(BaseModel):

@@ -10,7 +10,6 @@ from typing import Any
 
 from limitflow.errors import InputError
 from limitflow.files import write_file
-from limitflow.inputs.archives import is_archive
 from limitflow.inputs.sources import read_study
 from limitflow.stages.analysis import FILE_NAME, default_name, read_analysis
 from limitflow.stages.build import describe, store
@@ -19,12 +18,6 @@ from limitflow.workspace.problems import some
 from limitflow.workspace.schema import check_form
 from limitflow.workspace.study import Study
 
-_AS_PUBLISHED = """
-inference:
-  # Papers mostly use the asymptotic formulae, and the aim here is to reproduce one.
-  # Write `auto` to get toys at the points where counts are too low for them.
-  calculator: asymptotic
-"""
 _MORE = """
 # cross_sections: cross_sections.csv  # the axes, cross_section_pb, uncertainty_pb
 # published: published_limits.csv     # the axes, observed_pb, expected_pb
@@ -53,9 +46,8 @@ def init(sources: Sequence[Path], folder: Path, **reading: Any) -> str:
         study = read_study(sources[0], **reading)
         for region in study.regions:
             check_form(region.background, region.origin)
-        published = first.is_dir() or _is_archive(first) or bool(reading.get("patch"))
         body = "".join(f"{line}\n" for line in _model_lines(sources[0], folder, study, reading))
-        write_file(target, head + body + _AS_PUBLISHED * published + _MORE + _example_what_if(study))
+        write_file(target, head + body + _MORE + _example_what_if(study))
         analysis = read_analysis(target)
         store(analysis, study)
         lines = [
@@ -71,11 +63,6 @@ def _root_files(sources: Sequence[Path]) -> list[Path]:
     if len(sources) == 1 and sources[0].is_dir() and not any(sources[0].rglob("*.json")):
         return sorted(sources[0].rglob("*.root"))
     return list(sources) if all(source.suffix.lower() == ".root" for source in sources) else []
-
-
-def _is_archive(path: Path) -> bool:
-    with path.open("rb") as stream:
-        return is_archive(stream.read(512))
 
 
 def _model_lines(source: Path, folder: Path, study: Study, reading: dict[str, Any]) -> Iterator[str]:

@@ -13,6 +13,7 @@ import limitflow
 from limitflow.errors import ComputationError, InputError, NoLimitError
 from limitflow.inputs.what_if import WhatIf
 from limitflow.provenance import digest, provenance
+from limitflow.results import bounds_remarks
 from limitflow.stages.analysis import files_of
 from limitflow.stages.job import Job, logged, name_of
 from limitflow.stages.records import Record, earlier, is_current, write_record
@@ -154,4 +155,11 @@ def _answers(task: Task, job: Job) -> Record:
     if (shift := task.signal_uncertainty) and not model.blind:
         answers["cls_up"] = limitflow.cls(model, mu=1 + shift, **test).observed
         answers["cls_down"] = limitflow.cls(model, mu=1 - shift, **test).observed if shift < 1 else 1.0
+    stopped = (
+        name
+        for key in ("limit", "cls", "significance")
+        for name in (answers[key] or {}).get("active_bounds", ())
+    )
+    for remark in bounds_remarks(list(dict.fromkeys(stopped))):
+        logging.getLogger("limitflow").warning("%s: %s", model.layout.origin, remark)
     return answers

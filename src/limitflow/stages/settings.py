@@ -97,7 +97,7 @@ class CrossSections(Section):
 
 class Construction(Options):
     cl: Fraction | None = None
-    nuisances: Literal["plug-in", "berger-boos", "supremum"] | None = None
+    nuisances: Literal["auto", "plug-in", "berger-boos", "supremum"] | None = None
     beta: Fraction | None = None
 
 

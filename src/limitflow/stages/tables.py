@@ -52,11 +52,21 @@ def write_tables(results: Record, paths: Paths) -> None:
             ),
         ),
         "comparison": (
-            ("kind", "limit", "published", "ratio"),
+            ("kind", "limit", "published", "ratio", "asymptotic", "asymptotic_ratio"),
             (
-                (p, (kind.lower(), ours, theirs, ours / theirs))
+                (
+                    p,
+                    (
+                        kind.lower(),
+                        ours,
+                        theirs,
+                        ours / theirs,
+                        formulae or ours,
+                        (formulae or ours) / theirs,
+                    ),
+                )
                 for p in points
-                for kind, ours, theirs in p.beside_published()
+                for kind, ours, theirs, formulae in p.beside_published()
             ),
         ),
     }

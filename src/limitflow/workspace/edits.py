@@ -6,7 +6,7 @@ The workspaces must conform to the schema. A name that a workspace lacks changes
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from limitflow.workspace.parameters import DEFAULTS, PER_BIN
+from limitflow.workspace.parameters import DEFAULTS, FAR, PER_BIN
 from limitflow.workspace.study import Workspace
 
 Entry: TypeAlias = dict[str, Any]
@@ -103,7 +103,7 @@ def fix_bin(workspace: Workspace, name: str, index: int, value: float) -> Worksp
     )
 
     def held(setting: Entry) -> Entry:
-        bounds = list(setting.get("bounds", [[lower, upper]] * size))
+        bounds = list(setting.get("bounds", [[lower, min(upper, FAR)]] * size))
         inits = list(setting.get("inits", [min(max(start, min(ends)), max(ends)) for ends in bounds]))
         inits[index : index + 1], bounds[index : index + 1] = [value], [[value, value]]
         return setting | {"inits": inits, "bounds": bounds}

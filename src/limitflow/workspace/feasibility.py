@@ -52,8 +52,8 @@ def _highest_rates(layout: Layout, included: Bools) -> Floats:
     parameters, shapes = layout.parameters, layout.histosys
     lower, upper = np.where(parameters.fixed, parameters.inits, [parameters.lower, parameters.upper])
     if layout.poi is not None and not parameters.fixed[layout.poi]:
-        upper[layout.poi] = max(upper[layout.poi], 1e12)  # its upper bound never caps a result
-    ends = np.stack([lower, upper, np.clip(0.0, lower, upper)])
+        upper[layout.poi] = np.inf  # its upper bound never caps a result
+    ends = np.stack([lower, np.minimum(upper, 1e12), np.clip(0.0, lower, upper)])
 
     alpha = ends[:, shapes.parameter]
     shifts = np.where(alpha > 0, alpha * shapes.up, alpha * shapes.down)

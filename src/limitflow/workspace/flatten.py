@@ -12,6 +12,7 @@ import numpy as np
 from limitflow.arrays import Floats, Ints
 from limitflow.size_limits import Limit
 from limitflow.workspace.feasibility import check_rates
+from limitflow.workspace.floors import announce_floors
 from limitflow.workspace.layout import Factors, Histosys, Layout, Normsys
 from limitflow.workspace.measurements import apply_settings, check_unused, choose_measurement, find_poi
 from limitflow.workspace.parameters import PER_BIN, ParameterSets, parameter_sets
@@ -94,6 +95,7 @@ def _flatten(
     assert observed is not None
     layout = _assemble(origin, sizes, observed, samples, sets, poi)
     check_rates(layout, findings)
+    announce_floors(layout, findings)
     findings.raise_errors()
     return replace(layout, notices=tuple(findings.problems))
 

@@ -26,6 +26,7 @@ class Parameters:
     inits: Floats
     lower: Floats
     upper: Floats
+    has_written_bounds: Bools
     fixed: Bools
     constraint: Ints  # values of Constraint
     auxdata: Floats  # 0 where unconstrained

@@ -145,6 +145,7 @@ def _apply(entry: dict[str, Any], sets: ParameterSets, findings: Findings) -> No
         targets[key][span] = entry[key]
     if "bounds" in entry:
         parameters.lower[span], parameters.upper[span] = zip(*entry["bounds"], strict=True)
+        parameters.has_written_bounds[span] = True
         if sets.size[name] > 1:  # the only way to hold some bins and not others
             parameters.fixed[span] |= parameters.lower[span] == parameters.upper[span]
     inits = parameters.inits[span]

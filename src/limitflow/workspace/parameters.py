@@ -13,15 +13,18 @@ from limitflow.workspace.problems import Findings, some
 from limitflow.workspace.samples import KINDS, Sample
 
 PER_BIN = ("shapefactor", "shapesys", "staterror")
+#: Stands for no upper bound where a file must give one.
+FAR = 1e6
 
+# pyhf stops factors at 10. Nobody chose that for their analysis, so it is left out.
 DEFAULTS = {  # init, lower, upper, constraint, auxdata, width
     "histosys": (0.0, -5.0, 5.0, Constraint.NORMAL, 0.0, 1.0),
-    "lumi": (1.0, 0.0, 10.0, Constraint.NORMAL, 1.0, 1.0),
-    "normfactor": (1.0, 0.0, 10.0, Constraint.NONE, 0.0, 0.0),
+    "lumi": (1.0, 0.0, np.inf, Constraint.NORMAL, 1.0, 1.0),
+    "normfactor": (1.0, 0.0, np.inf, Constraint.NONE, 0.0, 0.0),
     "normsys": (0.0, -5.0, 5.0, Constraint.NORMAL, 0.0, 1.0),
-    "shapefactor": (1.0, 0.0, 10.0, Constraint.NONE, 0.0, 0.0),
-    "shapesys": (1.0, 1e-10, 10.0, Constraint.POISSON, 1.0, 1.0),
-    "staterror": (1.0, 1e-10, 10.0, Constraint.NORMAL, 1.0, 1.0),
+    "shapefactor": (1.0, 0.0, np.inf, Constraint.NONE, 0.0, 0.0),
+    "shapesys": (1.0, 1e-10, np.inf, Constraint.POISSON, 1.0, 1.0),
+    "staterror": (1.0, 1e-10, np.inf, Constraint.NORMAL, 1.0, 1.0),
 }
 
 
@@ -71,6 +74,7 @@ def parameter_sets(samples: Sequence[Sample], findings: Findings) -> ParameterSe
         inits=inits,
         lower=lower,
         upper=upper,
+        has_written_bounds=np.zeros(total, dtype=bool),
         fixed=np.zeros(total, dtype=bool),
         constraint=constraint.astype(np.int64),
         auxdata=auxdata,

@@ -60,15 +60,15 @@ class Compiled:
         box: tuple[Floats, Floats, Bools],
         held: int | Ints,
         tolerance: float,
-        effort: int,
+        search: int,
     ) -> Floats:
-        """Return one row for each fit: the parameters, ruggedness, the deviance, and its slope in `held`."""
+        """Return one row for each fit: parameters, number of valleys, deviance, and slope in `held`."""
         m = self.arrays
         data, starts = _rows(data, m.bins + m.parameters), _rows(starts, m.parameters)
         held = np.array(held, np.int64, ndmin=1)
         out = np.empty((_count(data, starts, held), m.parameters + 3))
         self._kernels[entries.minimise_rows](
-            m, self._thread.scratch, data, starts, *box, held, tolerance, effort, out
+            m, self._thread.scratch, data, starts, *box, held, tolerance, search, out
         )
         return out
 

@@ -4,9 +4,11 @@ from math import inf, nan
 
 from limitflow.engine.kernels.dense import dot
 from limitflow.engine.kernels.jit import kernel
+from limitflow.engine.kernels.kinks import stop_at_kinks
 from limitflow.engine.kernels.line_search import line_search
 from limitflow.engine.kernels.objective import TINY, expand, objective
 from limitflow.engine.kernels.rates import differentiate, evaluate
+from limitflow.engine.kernels.roots import revive_sample
 from limitflow.engine.kernels.state import Arrays, Scratch
 from limitflow.engine.kernels.step import newton_step, refine_step
 from limitflow.engine.kernels.structured import caution
@@ -14,6 +16,8 @@ from limitflow.engine.kernels.walls import raise_walls, remove_walls, update_wal
 
 MAX_ITERATIONS = 300
 FIRST_DAMPING = 0.1
+#: A moved parameter rests until a step of the others promises less than this, or for so many steps.
+ADAPTED, MAX_RESTING = 0.1, 20
 #: A fit that round-off stops this close to its minimum has converged.
 ROUND_OFF = 1e-6
 
@@ -24,7 +28,7 @@ def descend(m: Arrays, w: Scratch, tolerance: float, steady: int, ceiling: float
 
     The fit has converged when a Newton step promises less than `tolerance`. The result is NaN if it
     has not, and inf if no rates make the data possible, or if it plainly ends above `ceiling`.
-    Parameter `steady` rests for the first step, while the others adapt to it.
+    Parameter `steady` rests at first, while the others adapt to it.
     """
     n = m.parameters
     for t in range(m.terms):
@@ -34,12 +38,22 @@ def descend(m: Arrays, w: Scratch, tolerance: float, steady: int, ceiling: float
     raise_walls(m, w, tolerance)
     value = objective(m, w)
     last_gain = last_violation = inf
-    damping, reuse = 0.0, False
+    released = -1
+    damping, reuse, watch_floors = 0.0, False, m.floored_factors > 0
     for iteration in range(MAX_ITERATIONS):
         expand(m, w)
+        for _ in range(m.floored_factors):
+            if not revive_sample(m, w, steady, released):
+                break
+            evaluate(m, w)
+            value = objective(m, w)
+            differentiate(m, w)
+            expand(m, w)
         violation, negative = wall_violation(m, w)
         free = newton_step(m, w, steady, damping, reuse)
-        gain = -0.5 * dot(w.gradient, w.step, n)
+        kinks, gain = stop_at_kinks(m, w, steady, damping) if watch_floors else (0, 0.0)
+        free = free and kinks == 0
+        gain -= 0.5 * dot(w.gradient, w.step, n)
         if iteration == 0 and gain > 1.0 and _is_steep(m, w):
             damping = FIRST_DAMPING
             continue
@@ -57,10 +71,14 @@ def descend(m: Arrays, w: Scratch, tolerance: float, steady: int, ceiling: float
         # After a step of under a standard deviation per parameter, the factors are still a good guide.
         reuse = m.is_large > 0 and gain < min(n, 0.3 * last_gain) and free and trusted
         reuse = reuse and w.walls[0] == 0 and not _is_steep(m, w)
-        last_gain, steady = gain, -1
+        last_gain, released = gain, -1
+        if gain < ADAPTED or iteration == MAX_RESTING:
+            steady, released = -1, steady
 
         value, length = line_search(m, w, value)
         reuse = reuse and length == 1.0
+        if length < 1.0 and not watch_floors and m.floored_cells > 0:
+            watch_floors, length = True, max(length, 1e-9)
         if length < 0.3 or (length < 1.0 and _is_steep(m, w)):
             damping = min(max(3.0 * damping, 0.1 * FIRST_DAMPING), 100.0)
         else:

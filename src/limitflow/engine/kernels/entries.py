@@ -6,12 +6,15 @@ from limitflow.arrays import Bools, Floats, Ints
 from limitflow.engine.kernels.jit import kernel
 from limitflow.engine.kernels.objective import curvature_times, expand, objective
 from limitflow.engine.kernels.rates import differentiate, evaluate
-from limitflow.engine.kernels.search import find_minimum
+from limitflow.engine.kernels.search import SCREENED, TOY, find_minimum
 from limitflow.engine.kernels.state import Arrays, Scratch
 from limitflow.engine.kernels.walls import ROUNDS_TO_ZERO
 
 #: A smaller count, as Asimov data have at a wall or a bound, is fitted as zero.
 NEGLIGIBLE_COUNT = 1e-7
+#: The rows of a batch are toys of one model. While the screen has found every valley in them, the other
+#: starts are kept for the first so many, and then for one in so many.
+FIRST_SEARCHED, ONE_SEARCHED_IN = 25, 10
 
 
 @kernel
@@ -36,11 +39,11 @@ def minimise_rows(
     fixed: Bools,
     held: Ints,
     tolerance: float,
-    effort: int,
+    search: int,
     out: Floats,
 ) -> None:
-    """Fill each row of `out` with the parameters, ruggedness, the deviance and its slope in `held`."""
-    n = m.parameters
+    """Fill each row of `out` with the parameters, the valleys seen, the deviance and its slope in `held`."""
+    n, is_rugged = m.parameters, False
     for row in range(out.shape[0]):
         s, hold = row % starts.shape[0], held[row % held.size]
         _load(m, w, data, row % data.shape[0], NEGLIGIBLE_COUNT)
@@ -56,10 +59,12 @@ def minimise_rows(
                 w.theta[k] *= w.counts[m.bins + i] > 0.0  # without a count, it nearly always ends at 0
         for k in range(n):
             w.theta[k] = min(max(w.theta[k], w.lower[k]), w.upper[k])
-        value, slope, rugged = find_minimum(m, w, tolerance, hold, effort)
+        is_spared = search == TOY and not is_rugged and row >= FIRST_SEARCHED and row % ONE_SEARCHED_IN > 0
+        value, slope, surprised = find_minimum(m, w, tolerance, hold, SCREENED if is_spared else search)
+        is_rugged = is_rugged or surprised or m.roots > 0
         for k in range(n):
             out[row, k] = w.best[k]
-        out[row, n], out[row, n + 1], out[row, n + 2] = rugged, 2.0 * value, 2.0 * slope
+        out[row, n], out[row, n + 1], out[row, n + 2] = w.valley_count[0], 2.0 * value, 2.0 * slope
 
 
 def evaluate_rows(m: Arrays, w: Scratch, data: Floats, thetas: Floats, out: Floats) -> None:

@@ -2,10 +2,15 @@
 
 import numpy as np
 
-from limitflow.arrays import Floats
-from limitflow.engine.kernels.state import DEGREE, Arrays, Scratch
+from limitflow.engine.kernels.state import DEGREE, MOST_KINKS, MOST_STARTS, MOST_VALLEYS, Arrays, Scratch
 from limitflow.size_limits import Limit
+from limitflow.workspace.floors import floored_cells, normsys_polynomial, normsys_roots
 from limitflow.workspace.layout import Constraint, Layout
+
+#: Work counts the entries that one step of a fit passes over. Random starts get this much in all.
+SEARCH_WORK = 40_000
+SMALL_WORK = 1_500
+FEWEST_RANDOM_STARTS, MOST_RANDOM_STARTS = 4, 40
 
 
 def compile_arrays(layout: Layout) -> Arrays:
@@ -24,12 +29,23 @@ def compile_arrays(layout: Layout) -> Arrays:
     Limit.DERIVATIVES.enforce(shared * (bins + shared), layout.origin)
 
     log_hi, log_lo = np.log(normsys.hi), np.log(normsys.lo)
-    polynomial = _normsys_polynomial(normsys.hi, normsys.lo, log_hi, log_lo)
+    polynomial = normsys_polynomial(normsys.hi, normsys.lo)
     size = np.maximum(np.abs(log_hi), np.abs(log_lo))
     extreme = np.flatnonzero(size > 0.4)
+    extreme = extreme[np.argsort(normsys.parameter[extreme], kind="stable")]
+    concavity = np.einsum("j,je", [0.0, 2, 6, 12, 20, 30], np.abs(polynomial))
+    root_entry, root_alpha = normsys_roots(normsys)
+    cells_with_floor, normsys_with_floor = floored_cells(layout), np.unique(root_entry)
+    free = np.flatnonzero(constraint[:shared] == Constraint.NONE)
+    cell_sample = np.repeat(np.arange(samples), np.diff(layout.sample_start))
+    is_free = constraint[factors.parameter] == Constraint.NONE
+    scaled = np.unique(factors.parameter[is_free] * samples + cell_sample[factors.cell[is_free]])
+    floor = np.full(cells, -np.inf)
+    floor[cells_with_floor] = 0.0
     reach = np.zeros(constraint.size)
     reach[normsys.parameter] = reach[histosys.parameter] = 1.7
     np.minimum.at(reach, normsys.parameter[extreme], 1.7 / size[extreme])
+    work = cells + normsys.hi.size + histosys.up.size + bins * shared
     return Arrays(
         bins=bins,
         terms=bins + poisson.size,
@@ -41,7 +57,9 @@ def compile_arrays(layout: Layout) -> Arrays:
         extremes=extreme.size,
         in_bin_space=int(bins < np.count_nonzero(constraint[:shared] == Constraint.NORMAL)),
         is_large=int(min(bins, shared) > 150),
-        is_small=int(cells + normsys.hi.size + histosys.up.size < 400),
+        is_small=int(work < SMALL_WORK),
+        is_linear=int(not reach.any() and np.all(np.diff(factors.cell) > 0)),
+        random_starts=int(np.clip(SEARCH_WORK // work, FEWEST_RANDOM_STARTS, MOST_RANDOM_STARTS)),
         sample_start=layout.sample_start,
         cell_bin=layout.cell_bin,
         nominal=layout.nominal,
@@ -54,8 +72,26 @@ def compile_arrays(layout: Layout) -> Arrays:
         norm_polynomial=polynomial.ravel(),
         norm_log_hi=log_hi,
         norm_log_lo=log_lo,
-        norm_concavity=np.einsum("j,je", [0.0, 2, 6, 12, 20, 30], np.abs(polynomial)),
+        norm_concavity=np.where(size > 0.4, 0.0, concavity),
+        norm_sample=normsys.sample,
         extreme=extreme,
+        extreme_start=np.searchsorted(normsys.parameter[extreme], np.arange(shared + 1)),
+        extreme_concavity=np.maximum(concavity, (size * np.maximum(normsys.hi, normsys.lo)) ** 2)[extreme],
+        free_factors=free.size,
+        free_factor=free,
+        scaled_start=np.searchsorted(scaled // samples, np.append(free, shared)),
+        scaled_sample=scaled % samples,
+        scales_root=np.isin(free, scaled[np.isin(scaled % samples, normsys.sample[root_entry])] // samples),
+        noise=np.sin(np.arange(1.0, constraint.size + 1.0) ** 2),
+        floor=floor,
+        floored_cells=cells_with_floor.size,
+        floored_cell=cells_with_floor,
+        floored_sample=cell_sample[cells_with_floor],
+        floored_factors=normsys_with_floor.size,
+        floored_factor=normsys_with_floor,
+        roots=root_alpha.size,
+        root_factor=root_entry,
+        root_alpha=root_alpha,
         shift_start=np.searchsorted(histosys.cell, np.arange(cells + 1)),
         shift_parameter=histosys.parameter,
         shift_odd=(histosys.up + histosys.down) / 2,
@@ -66,23 +102,13 @@ def compile_arrays(layout: Layout) -> Arrays:
     )
 
 
-def _normsys_polynomial(hi: Floats, lo: Floats, log_hi: Floats, log_lo: Floats) -> Floats:
-    """Return c1..c6 of 1 + sum(c_k alpha^k), which meets hi^alpha and lo^-alpha smoothly at ±1."""
-    ups = np.array([hi - 1, hi * log_hi, hi * log_hi**2])
-    downs = np.array([lo - 1, lo * log_lo, lo * log_lo**2])
-    polynomial = np.empty((DEGREE, hi.size))
-    polynomial[0::2] = np.einsum("ij,je->ie", [[15.0, -7, 1], [-10, 10, -2], [3, -3, 1]], ups - downs) / 16
-    polynomial[1::2] = np.einsum("ij,je->ie", [[24.0, -9, 1], [-24, 14, -2], [8, -5, 1]], ups + downs) / 16
-    return polynomial
-
-
 def allocate_scratch(m: Arrays) -> Scratch:
     sizes = {
         "counts rates effective origin_rates step_change slope weight pull dual": m.terms,
         "walls": m.bins + 1,
         "alpha kappa exponent kappa_slope kappa_curvature": m.normsys,
         "sample_factor pulled_yield": m.samples,
-        "cell_shape cell_factor": m.nominal.size,
+        "cell_shape cell_factor unfloored": m.nominal.size,
         "prefix prefix_change": m.factor_parameter.size,
         "softness multiplier margin net_weight root_weight change bin_vector bin_push": m.bins,
         "jacobian": m.bins * m.shared + m.parameters,
@@ -91,7 +117,12 @@ def allocate_scratch(m: Arrays) -> Scratch:
         "columns": m.shared * m.bins,
         "kept_matrix": m.shared**2,
         "polynomial": DEGREE * m.shared,
-        "candidate candidate_value": 2 * m.shared,
+        "kink_normal kink_response": MOST_KINKS * m.parameters * (m.floored_cells + m.floored_factors > 0),
+        "kink_floor kink_distance kink_force kink_least kink_most": MOST_KINKS,
+        "extreme_weight extreme_gain": m.extremes,
+        "valleys": MOST_VALLEYS * m.parameters,
+        "valley_depth": MOST_VALLEYS,
+        "start_valley start_parameter start_value": MOST_STARTS,
     }
     size = {name: size for names, size in sizes.items() for name in names.split()}
     return Scratch.zeros(size, default=m.parameters + 1)

@@ -1,144 +1,184 @@
-"""The search for a lower minimum than the nearest one.
+"""The search for the lowest minimum.
 
-A variation that is one-sided, or extreme, can explain the data with either sign of its parameter.
-Hold each bin's slope at its value in the minimum. Then moving one parameter changes the objective
-by at least its constraint plus sum(slope * change of rate), however the others adapt to first
-order. That bound is a polynomial. Only where it dips is a refit worth trying.
+From each minimum that is nearly as low as the lowest, three kinds of new start are tried:
 
-The bound misses minima that take several parameters at once. They occur where the curvature of the
-rates rivals the constraints, and there a thorough fit also starts afresh from scattered points.
+1. One parameter on its other side, where a lower bound of the objective dips (`screen`).
+2. One free factor at zero, or much larger, if it is strongly coupled to other parameters (`coupling`).
+3. Random points, if there is any sign of further valleys. The more valleys turn up, the more are tried.
+
+A likelihood that shows none of these signs costs one descent.
 """
 
 from math import exp, inf
 
-from limitflow.arrays import Floats
-from limitflow.engine.kernels.dense import clear, copy, dot
+from limitflow.engine.kernels.coupling import factor_coupling, nuisance_coupling, release_factors
+from limitflow.engine.kernels.dense import copy
 from limitflow.engine.kernels.descent import descend
 from limitflow.engine.kernels.jit import kernel
 from limitflow.engine.kernels.objective import curvature_times
-from limitflow.engine.kernels.state import DEGREE, Arrays, Scratch
-from limitflow.engine.kernels.structs import tail
+from limitflow.engine.kernels.rates import differentiate
+from limitflow.engine.kernels.screen import ON_ROOT, screen
+from limitflow.engine.kernels.state import MOST_VALLEYS, Arrays, Scratch
+from limitflow.engine.kernels.valleys import SAME_DEPTH, add_valley, is_known, queue_start, take_start
 
-#: The bound is looked at this far from the minimum, and then in steps that grow.
-NEAREST, GROWTH, FARTHEST = 0.03, 1.25, 5.0
+#: How far a search goes: nowhere, the screen's starts, few random starts, or many.
+NEAREST, SCREENED, TOY, THOROUGH = range(4)
+
+#: The search goes on from minima up to this far above the lowest, in half the deviance.
+WINDOW = 2.0
 #: The bound neglects products of two variations, so a dip to this height is tried too.
 SLACK = 0.3
-MAX_MOVES = 20
-NEAREST_ONLY, SCREEN, THOROUGH = range(3)
+#: A new start is followed to this tolerance at first.
+ROUGH = 1e-4
+MOST_DESCENTS = 400
+#: The coupling from which a free factor is moved, and from which random starts follow. In 50,000 fits
+#: of simulated models, the weakest that hid a lower minimum was 0.18, and 99% of those were above 0.4.
+MOVED_COUPLING, RUGGED_COUPLING = 0.3, 0.5
+#: Where a search is cheap, it starts at this fraction of those couplings.
+CHEAP = 0.25
+#: What the screen's dips must promise for random starts.
+RUGGED_GAIN = 0.005
+RANDOM_STARTS_PER_VALLEY = 3
 
 
 @kernel
 def find_minimum(
-    m: Arrays, w: Scratch, tolerance: float, held: int, effort: int
+    m: Arrays, w: Scratch, tolerance: float, held: int, search: int
 ) -> tuple[float, float, bool]:
-    """Fit from `theta` into `best`. Return half the deviance, its slope in `held`, and if it is rugged."""
-    n = m.parameters
-    lowest, slope = inf, 0.0
-    steady, candidates, moves, restarts, restarted = -1, 0, 0, 0, 0
-    while True:
-        value = descend(m, w, tolerance, steady, lowest)
-        if moves == 0 or value < lowest - 1e-6 - 4.0 * tolerance:
-            lowest, moves = value, moves + 1
-            copy(w.best, w.theta, n)
-            if not value < inf:
-                break
-            if held >= 0:
-                # Stiff directions leave noise in the gradient, which the last step would remove.
-                curvature_times(m, w, w.step, w.product, False)
-                slope = w.gradient[held] + w.product[held]
-            candidates = _screen(m, w) if effort >= SCREEN and moves <= MAX_MOVES else 0
-            if effort == THOROUGH and _ruggedness(m, w) > (0.3 if m.is_small else 3.0):
-                restarts = 24 if m.is_small else 6
-        copy(w.theta, w.best, n)
-        if candidates > 0:
-            candidates -= 1
-            steady = w.candidate[candidates]
-            w.theta[steady] = w.candidate_value[candidates]
-        elif restarted < restarts:
-            steady, restarted = -1, restarted + 1
-            _scatter(m, w, restarted + 100 * int(1e3 * lowest % 1e6))  # other places for each fit
+    """Fit from `theta` into `best`. Return half the deviance, and its slope in the parameter `held`.
+
+    Also say whether a start other than the screen's led to a new valley.
+    """
+    w.valley_count[0] = w.start_count[0] = 0
+    lowest = descend(m, w, tolerance, -1, inf)
+    slope = _keep_best(m, w, held)
+    if search == NEAREST or not lowest < inf:
+        return lowest, slope, False
+    rugged = _visit(m, w, lowest, lowest, search)
+    surprised = False
+    random_starts, state = 0, 1 + int(1e3 * lowest % 1e6)  # other places for each fit
+    for _ in range(MOST_DESCENTS):
+        if w.start_count[0] > 0:
+            steady = take_start(m, w)
+        elif rugged and random_starts < _random_starts(m, w, search):
+            steady, state, random_starts = -1, _scatter(m, w, state), random_starts + 1
         else:
             break
-    return lowest, slope, restarts > 0
-
-
-@kernel
-def _ruggedness(m: Arrays, w: Scratch) -> float:
-    """Return the largest curvature that one parameter or one sample adds, in units of a constraint's."""
-    largest = 0.0
-    for k in range(m.shared):
-        largest = max(largest, abs(w.bend[k]))
-    for s in range(m.samples):
-        start, stop = m.norm_start[s], m.norm_start[s + 1]
-        slopes = tail(w.kappa_slope, start)
-        largest = max(largest, 2.0 * abs(w.pulled_yield[s]) * dot(slopes, slopes, stop - start))
-    return largest
-
-
-@kernel
-def _scatter(m: Arrays, w: Scratch, attempt: int) -> None:
-    """Put each interpolating parameter at a pseudo-random place within its reach."""
-    state = attempt
-    for k in range(m.shared):
-        for _ in range(3):
-            state = state * 48271 % 2147483647  # Park and Miller
-        place = w.centre[k] + m.reach[k] * (state / 2**30 - 1.0)
-        if m.reach[k] > 0.0:
-            w.theta[k] = min(max(place, w.lower[k]), w.upper[k])
-
-
-@kernel
-def _screen(m: Arrays, w: Scratch) -> int:
-    """List the parameters and values from which to refit, and return their number."""
-    _fill_polynomials(m, w)
-    count = 0
-    for k in range(m.shared):
-        p, here = tail(w.polynomial, k * DEGREE), w.theta[k]
-        concavity = -2.0 * p[1] + 6.0 * abs(p[2]) + 12.0 * abs(p[3]) + 20.0 * abs(p[4]) + 30.0 * abs(p[5])
-        if concavity <= w.stiffness[k] or w.lower[k] == w.upper[k]:
+        value = descend(m, w, max(tolerance, ROUGH), steady, lowest + WINDOW)
+        is_lowest = value < lowest - SAME_DEPTH
+        if is_lowest and tolerance < ROUGH:
+            value = descend(m, w, tolerance, -1, inf)
+        if is_lowest and value < lowest:
+            lowest, slope = value, _keep_best(m, w, held)
+        elif not value < lowest + WINDOW or is_known(w, value) or w.valley_count[0] == MOST_VALLEYS:
             continue
-        level = _extended(p, here)
-        tilt = (_extended(p, here + 1e-4) - _extended(p, here - 1e-4)) / 2e-4
-        for side in range(-1, 2, 2):
-            dip, where, previous = SLACK, here, 0.0
-            distance = NEAREST
-            while distance < FARTHEST:
-                there = min(max(here + side * distance, w.lower[k]), w.upper[k])
-                distance *= GROWTH
-                move = there - here
-                bound = _extended(p, there) - level + move * (0.5 * w.stiffness[k] * move - tilt)
-                if bound < min(dip, previous):
-                    dip, where = bound, there
-                previous = bound
-            if where != here:
-                w.candidate[count], w.candidate_value[count] = k, where
-                count += 1
-    return count
+        rugged |= _visit(m, w, value, lowest, search)
+        surprised |= steady < 0 or m.reach[steady] == 0.0
+    return lowest, slope, surprised
 
 
 @kernel
-def _fill_polynomials(m: Arrays, w: Scratch) -> None:
-    """Write sum(slope * rate) as a polynomial in each parameter, but for its linear term."""
-    clear(w.polynomial, DEGREE * m.shared)
-    for s in range(m.samples):
-        for e in range(m.norm_start[s], m.norm_start[s + 1]):
-            if abs(w.pulled_yield[s]) * m.norm_concavity[e] < 0.005 * abs(w.kappa[e]):
-                continue
-            without = w.pulled_yield[s] / (w.kappa[e] if w.exponent[e] == 0.0 else exp(w.exponent[e]))
-            p = tail(w.polynomial, m.norm_parameter[e] * DEGREE)
-            for j in range(1, DEGREE):
-                p[j] += without * m.norm_polynomial[j * m.normsys + e]
+def _keep_best(m: Arrays, w: Scratch, held: int) -> float:
+    """Copy `theta` into `best`, and return the slope of the profile in `held`."""
+    copy(w.best, w.theta, m.parameters)
+    if held < 0:
+        return 0.0
+    # Stiff directions leave noise in the gradient, which the last step would remove.
+    curvature_times(m, w, w.step, w.product, False)
+    return w.gradient[held] + w.product[held]
+
+
+@kernel
+def _visit(m: Arrays, w: Scratch, value: float, lowest: float, search: int) -> bool:
+    """Record the minimum at `theta`, queue the starts around it, and say whether it calls for random ones."""
+    add_valley(m, w, value)
+    if m.is_linear:
+        return False
+    _settle_pulls(m, w)
+    gain = screen(m, w, value, lowest - value + SLACK)
+    if value > lowest or search == SCREENED:
+        return False
+    for i in range(m.roots):
+        k, alpha = m.norm_parameter[m.root_factor[i]], m.root_alpha[i]
+        if w.lower[k] < alpha < w.upper[k] and abs(w.theta[k] - alpha) > ON_ROOT:
+            queue_start(w, k, alpha)
+    scale = CHEAP if m.is_small and search == THOROUGH else 1.0
+    coupling = _queue_factors(m, w, scale * MOVED_COUPLING)
+    if search == TOY and not m.is_small:
+        return False
+    threshold = scale * RUGGED_COUPLING
+    return gain > RUGGED_GAIN or coupling > threshold or nuisance_coupling(m, w) > threshold
+
+
+@kernel
+def _settle_pulls(m: Arrays, w: Scratch) -> None:
+    """Make the derivatives those of the true slopes. A fit that starts at a stationary point has none yet."""
+    miss = size = 0.0
+    for b in range(m.bins):
+        miss += abs((w.pull[b] - w.slope[b]) * w.rates[b])
+        size += abs(w.slope[b] * w.rates[b])
+    if miss > 0.03 * size:
+        copy(w.pull, w.slope, m.bins)
+        differentiate(m, w)
+
+
+@kernel
+def _queue_factors(m: Arrays, w: Scratch, least_coupling: float) -> float:
+    """Try each coupled factor at zero, where it doubles the rates, and where it dwarfs them.
+
+    Return the strongest coupling.
+    """
+    release_factors(m, w)
+    strongest = 0.0
+    for i in range(m.free_factors):
+        k = m.free_factor[i]
+        if w.lower[k] == w.upper[k]:
+            continue
+        coupling, here = factor_coupling(m, w, i), w.theta[k]
+        strongest = max(strongest, coupling)
+        if coupling > least_coupling:
+            doubling = _doubling(m, w, k)
+            for place in (0.0, here + doubling, here + 6.0 * doubling):
+                inside = min(max(place, w.lower[k]), w.upper[k])
+                if inside != here:
+                    queue_start(w, k, inside)
+        elif m.scales_root[i] and w.lower[k] < 0.0:  # at zero it sets the yield as freely as a root does
+            queue_start(w, k, 0.0)
+    return strongest
+
+
+@kernel
+def _doubling(m: Arrays, w: Scratch, k: int) -> float:
+    """Return the step of a factor that doubles the rates where it matters most."""
+    total = information = 1e-100
+    for b in range(m.bins):
+        slope = w.jacobian[b * m.shared + k]
+        total += abs(slope)
+        information += slope * slope / max(w.rates[b], 1e-9)
+    return total / information
+
+
+@kernel
+def _random_starts(m: Arrays, w: Scratch, search: int) -> int:
+    further_valleys = w.valley_count[0] - 1
+    if search == TOY:
+        return 1 + further_valleys
+    return m.random_starts + RANDOM_STARTS_PER_VALLEY * further_valleys
+
+
+@kernel
+def _scatter(m: Arrays, w: Scratch, state: int) -> int:
+    """Set `theta` to a pseudo-random start, and return the generator's new state.
+
+    Half of the free factors stay. The others go to zero, or to between 1/20 and 4 times their doubling.
+    """
+    copy(w.theta, w.best, m.parameters)
     for k in range(m.shared):
-        p = tail(w.polynomial, k * DEGREE)
-        p[1] += w.lean[k] * 15.0 / 8.0
-        p[3] -= w.lean[k] * 10.0 / 8.0
-        p[5] += w.lean[k] * 3.0 / 8.0
-
-
-@kernel
-def _extended(p: Floats, alpha: float) -> float:
-    """Evaluate a polynomial within ±1, and its tangent beyond."""
-    a = min(max(alpha, -1.0), 1.0)
-    value = a * a * (p[1] + a * (p[2] + a * (p[3] + a * (p[4] + a * p[5]))))
-    slope = a * (2.0 * p[1] + a * (3.0 * p[2] + a * (4.0 * p[3] + a * (5.0 * p[4] + a * 6.0 * p[5]))))
-    return value + slope * (alpha - a)
+        state = state * 48271 % 2147483647  # Park and Miller
+        uniform, place = state / 2**30 - 1.0, w.theta[k]
+        if m.reach[k] > 0.0:
+            place = w.centre[k] + m.reach[k] * uniform
+        elif w.stiffness[k] == 0.0 and uniform > 0.0:
+            place = _doubling(m, w, k) * exp(6.0 * uniform - 4.5) * (uniform > 0.25)
+        w.theta[k] = min(max(place, w.lower[k]), w.upper[k])
+    return state

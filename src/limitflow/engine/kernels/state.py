@@ -9,6 +9,9 @@ from limitflow.arrays import Floats, Ints
 from limitflow.engine.kernels.structs import Struct
 
 DEGREE = 6  # of both interpolating polynomials
+MOST_KINKS = 16  # that one step stops at
+MOST_VALLEYS = 64  # that a search remembers
+MOST_STARTS = 512  # that wait to be tried
 
 
 class Arrays(Struct):
@@ -22,9 +25,15 @@ class Arrays(Struct):
     first_poisson: int
     normsys: int
     extremes: int
+    free_factors: int
+    floored_cells: int
+    floored_factors: int
+    roots: int
     in_bin_space: int  # whether it is cheaper to factor over the bins than over the parameters
     is_large: int  # whether factoring costs far more than all else in a step
-    is_small: int  # whether a fit costs less than the call from Python
+    is_small: int  # whether a wide search for other minima is cheap
+    is_linear: int  # whether the rates are linear in the parameters, so that there is one minimum
+    random_starts: int  # that a thorough search can afford
     sample_start: Ints
     cell_bin: Ints
     nominal: Floats
@@ -37,8 +46,22 @@ class Arrays(Struct):
     norm_polynomial: Floats  # (DEGREE, normsys)
     norm_log_hi: Floats
     norm_log_lo: Floats
-    norm_concavity: Floats  # a bound on the polynomial's curvature
-    extreme: Ints  # the normsys that change a sample by more than half
+    norm_concavity: Floats  # a bound on the polynomial's curvature; 0 for an extreme normsys
+    norm_sample: Ints
+    extreme: Ints  # the normsys that change a sample by more than half, sorted by parameter
+    extreme_start: Ints  # (shared + 1,)
+    extreme_concavity: Floats  # a bound on the factor's curvature within ±2
+    free_factor: Ints  # the shared parameters without a constraint
+    scaled_start: Ints  # (free_factors + 1,)
+    scaled_sample: Ints  # the samples that each one multiplies
+    scales_root: Ints  # whether one of those has a normsys with a root
+    noise: Floats  # a fixed random number per parameter
+    floor: Floats  # (cells,) the least nominal + shifts
+    floored_cell: Ints  # the cells whose floor is finite
+    floored_sample: Ints  # their samples
+    floored_factor: Ints  # the normsys whose polynomial dips below zero
+    root_factor: Ints  # one entry for each of their roots
+    root_alpha: Floats
     shift_start: Ints  # (cells + 1,)
     shift_parameter: Ints
     shift_odd: Floats  # a histosys adds odd * alpha + even * fold(alpha)
@@ -66,7 +89,8 @@ class Scratch(Struct):
     kappa_slope: Floats  # divided by kappa
     kappa_curvature: Floats  # divided by kappa
     sample_factor: Floats
-    cell_shape: Floats
+    unfloored: Floats  # nominal + shifts
+    cell_shape: Floats  # the same, or the cell's floor
     cell_factor: Floats
     prefix: Floats  # per factor, the product of those before it on its cell
     prefix_change: Floats
@@ -120,5 +144,20 @@ class Scratch(Struct):
     bin_push: Floats
     # The search for other minima.
     polynomial: Floats  # (shared, DEGREE)
-    candidate: Ints
-    candidate_value: Floats
+    valley_count: Ints
+    valleys: Floats  # (MOST_VALLEYS, parameters) the minima found so far
+    valley_depth: Floats  # the objective in each
+    start_valley: Ints  # a start is a valley with one parameter moved
+    start_parameter: Ints
+    start_value: Floats
+    start_count: Ints
+    extreme_weight: Floats  # the slope of the objective in each extreme normsys' factor
+    extreme_gain: Floats  # the most that it can gain
+    # The floors that a step runs into.
+    kink_floor: Ints  # which floor: the cells come first, then the normsys
+    kink_normal: Floats  # (MOST_KINKS, parameters) the gradient of the floored quantity
+    kink_response: Floats  # the same, times the inverse Newton matrix
+    kink_distance: Floats  # of the quantity above its floor
+    kink_force: Floats  # what the kink adds to the objective's slope in that quantity
+    kink_least: Floats
+    kink_most: Floats

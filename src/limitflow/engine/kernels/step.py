@@ -10,9 +10,6 @@ from limitflow.engine.kernels.state import Arrays, Scratch
 from limitflow.engine.kernels.structured import factor, solve
 from limitflow.engine.kernels.walls import lean_on_wall
 
-#: An extreme normsys has a root, near which other parameters can grow its sample for free. A parameter
-#: that has come within 1e-8 of such a root rests there, since rounding would soon decide the rate.
-AT_ROOT = 1e16
 MAX_ROUNDS = 30
 MAX_CONJUGATE_STEPS = 20
 
@@ -29,7 +26,7 @@ def newton_step(m: Arrays, w: Scratch, steady: int, damping: float, reuse: bool)
     for k in range(n):
         at_lower, at_upper = w.theta[k] <= w.lower[k], w.theta[k] >= w.upper[k]
         blocked = (at_lower & (w.gradient[k] >= 0.0)) | (at_upper & (w.gradient[k] <= 0.0))
-        w.pinned[k] = blocked | (k == steady) | (w.steepness[k] > AT_ROOT)
+        w.pinned[k] = blocked | (k == steady)
         w.residual[k] = -w.gradient[k]
     changed = 0
     for k in range(n if reuse else 0):

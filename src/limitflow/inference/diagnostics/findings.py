@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from limitflow.arrays import Floats, Ints
-from limitflow.engine.minimise import minimise
+from limitflow.engine.minimise import Search, minimise
 from limitflow.engine.model import Model
 from limitflow.inference.diagnostics.pulls import correlations_of, pulls_of
 from limitflow.inference.diagnostics.templates import at, interpolated
 from limitflow.inference.fitting import FitResult, fit
-from limitflow.results import Rows, Tabular
+from limitflow.results import Fitted, Rows, Tabular
 
 STRONG_PULL = 2.0  # widths of the constraint
 STRONG_CONSTRAINT = 0.5  # of that width
@@ -32,7 +32,7 @@ class Finding:
 
 
 @dataclass(frozen=True, repr=False)
-class Findings(Tabular):
+class Findings(Tabular, Fitted):
     findings: list[Finding]
 
     def table(self) -> list[tuple[Any, ...]]:
@@ -55,7 +55,10 @@ def findings(model: Model, *, fix: Mapping[str, float] | None = None) -> Finding
     ranked = np.argsort(-one_sided, kind="stable")[: np.count_nonzero(one_sided > MATERIAL)]
     names = [model.names[index] for index in alphas[ranked]]
     same_way = _about("one-sided", names, names, "The up and down variations move bins the same way for {}.")
-    return Findings([*_second_minima(best, suspects), *_degenerate(best), *_pulled(best), *same_way])
+    return Findings(
+        [*_second_minima(best, suspects), *_degenerate(best), *_pulled(best), *same_way],
+        active_bounds=best.active_bounds,
+    )
 
 
 def _about(kind: str, names: Sequence[str], entries: Sequence[str], sentence: str) -> Iterator[Finding]:
@@ -140,10 +143,10 @@ def _second_minima(best: FitResult, suspects: Ints) -> Iterator[Finding]:
             np.clip(aside, box.lower, box.upper),
             box,
             held=suspects.repeat(2),
-            explore=False,
+            search=Search.NEAREST,
         )
         starts = np.vstack([starts, held.parameters[np.isfinite(held.deviance)]])
-    minima = minimise(model, model.data, starts, box, explore=False)
+    minima = minimise(model, model.data, starts, box, search=Search.NEAREST)
     errors = np.where(best.covariance.errors > 0.0, best.covariance.errors, np.inf)
     found: list[int] = []
     for row in np.argsort(minima.deviance):

@@ -17,7 +17,7 @@ from limitflow.inference.diagnostics.priors import prior, released_fit
 from limitflow.inference.diagnostics.pulls import pulls_of
 from limitflow.inference.diagnostics.refits import refitted_shifts
 from limitflow.inference.fitting import FitResult, finite
-from limitflow.results import Result, Rows, Tabular, show
+from limitflow.results import Fitted, Result, Rows, Tabular, show
 from limitflow.threads import spread
 
 #: By default, refitted parameters times all parameters stay below this. That is all, up to 3,162.
@@ -54,7 +54,7 @@ setattr(Impact, "global", property(lambda impact: impact.global_))
 
 
 @dataclass(frozen=True, repr=False)
-class Impacts(Tabular):
+class Impacts(Tabular, Fitted):
     """The impacts, largest first, and parts of the POI's error. None stands for an undefined error."""
 
     poi: str
@@ -141,6 +141,7 @@ def impacts(
         groups=shares,
         global_groups={label: float(np.sqrt(np.nansum(shifts[members[label], 4] ** 2))) for label in shares},
         impacts=entries,
+        active_bounds=best.active_bounds,
     )
 
 

@@ -1,7 +1,7 @@
 """A signal put into Asimov data must come back out of the fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf, sqrt
 from typing import Any
 
@@ -12,13 +12,13 @@ from limitflow.inference.diagnostics.priors import released_fit
 from limitflow.inference.fitting import finite
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.options import Options
-from limitflow.results import Tabular
+from limitflow.results import Fitted, Tabular
 
 _MULTIPLES = (0.0, 0.5, 1.0, 2.0, 3.0)  # of the median expected limit
 
 
 @dataclass(frozen=True, repr=False)
-class Injection(Tabular):
+class Injection(Tabular, Fitted):
     """The 95% CLs limit and the significance are asymptotic."""
 
     poi: str
@@ -44,6 +44,7 @@ def injection(
         injected = [float(f"{multiple * expected:.3g}") for multiple in _MULTIPLES]
     truth, poi = tested.truth(0.0), model.poi
     result = Injection(tested.name, sorted(map(float, injected)), [], [], [], [])
+    fits = []
     for mu in result.injected:
         check_range("injected", mu, 0, inf)
         truth[poi] = mu
@@ -57,4 +58,5 @@ def injection(
         result.error.append(error)
         result.limit.append(finite(asymptotic.observed_limit(analysed, 0.05)))
         result.z.append(finite(sqrt(analysed.discovery_statistic())))
-    return result
+        fits.append(analysed.observed.fits_near(0.0, result.limit[-1] or 0.0))
+    return replace(result, active_bounds=tested.active_bounds(*fits))

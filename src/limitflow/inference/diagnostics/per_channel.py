@@ -11,12 +11,13 @@ from limitflow.engine.covariance import Covariance
 from limitflow.engine.minimise import Minima, minimise
 from limitflow.engine.model import Box, Model
 from limitflow.errors import InputError
+from limitflow.inference.bounds import active_bounds
 from limitflow.inference.diagnostics.priors import released_fit
 from limitflow.inference.diagnostics.templates import at
 from limitflow.inference.fitting import finite, fit
 from limitflow.inference.minos import minos_interval
 from limitflow.inference.profile import Profile
-from limitflow.results import Rows, Tabular, show
+from limitflow.results import Fitted, Rows, Tabular, show
 from limitflow.workspace.layout import Factors, Parameters
 
 _SENSITIVE = 1e-3  # a channel's least share of the sum of s²/b
@@ -30,7 +31,7 @@ class Strength:
 
 
 @dataclass(frozen=True, repr=False)
-class PerChannel(Tabular):
+class PerChannel(Tabular, Fitted):
     poi: str
     combined: Strength
     channels: dict[str, Strength]
@@ -89,6 +90,7 @@ def per_channel(model: Model) -> PerChannel:
             layout.channels[chosen[k]]: _strength(split, int(k), box, minimum) for k in np.argsort(chosen)
         },
         p_value=None if model.blind else float(chdtrc(count - 1, gain)),
+        active_bounds=active_bounds(model, combined.box, combined.values, minimum.parameters[0, count:]),
     )
 
 

@@ -11,7 +11,7 @@ from limitflow.engine.model import Model
 from limitflow.errors import check_range
 from limitflow.inference.diagnostics.priors import prior
 from limitflow.inference.fitting import FitResult, finite, fit
-from limitflow.results import Tabular
+from limitflow.results import Fitted, Tabular
 
 _COLUMNS_AT_ONCE = 200  # so that the full matrix of a large model is never in memory
 
@@ -27,7 +27,7 @@ class Pull:
 
 
 @dataclass(frozen=True, repr=False)
-class Pulls(Tabular):
+class Pulls(Tabular, Fitted):
     pulls: dict[str, Pull]
 
     def table(self) -> list[tuple[Any, ...]]:
@@ -39,7 +39,7 @@ class Pulls(Tabular):
 
 
 @dataclass(frozen=True, repr=False)
-class Correlations(Tabular):
+class Correlations(Tabular, Fitted):
     names: list[str]
     matrix: list[list[float]]
 
@@ -69,7 +69,7 @@ def pulls_of(best: FitResult) -> Pulls:
         entries[parameters.names[index]] = Pull(
             value, error, pull, constraint, parameters.kinds[index], bounded[index]
         )
-    return Pulls(entries)
+    return Pulls(entries, active_bounds=best.active_bounds)
 
 
 def correlations(
@@ -100,4 +100,5 @@ def correlations_of(best: FitResult, threshold: float, most: int) -> Correlation
     matrix = (
         best.covariance.matrix(chosen) / np.outer(errors[chosen], errors[chosen]) if chosen.size else chosen
     )
-    return Correlations([best.model.names[index] for index in chosen], np.clip(matrix, -1, 1).tolist())
+    names = [best.model.names[index] for index in chosen]
+    return Correlations(names, np.clip(matrix, -1, 1).tolist(), active_bounds=best.active_bounds)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from limitflow.arrays import Bools, Floats, Ints
-from limitflow.engine.minimise import Minima, minimise
+from limitflow.engine.minimise import Minima, Search, minimise
 from limitflow.inference.diagnostics.priors import prior
 from limitflow.inference.fitting import FitResult
 from limitflow.inference.profile import Profile
@@ -95,7 +95,9 @@ class _Refits:
         if auxdata is not None:
             data = np.tile(data, (index.size, 1))
             data[each, model.bins + index] = auxdata[chosen]
-        minima = minimise(model, data, starts, best.box, held=held, tolerance=_TOLERANCE, explore=False)
+        minima = minimise(
+            model, data, starts, best.box, held=held, tolerance=_TOLERANCE, search=Search.NEAREST
+        )
         minima.parameters[~np.isfinite(minima.deviance)] = np.nan
         return minima.parameters - best.values, minima.slope
 

@@ -12,7 +12,7 @@ from limitflow.engine.model import Model
 from limitflow.errors import InputError
 from limitflow.inference.diagnostics.groups import matching
 from limitflow.inference.diagnostics.projections import projections, samples_of
-from limitflow.results import Tabular
+from limitflow.results import Fitted, Tabular
 from limitflow.workspace.study import Binning
 
 
@@ -36,7 +36,7 @@ class Variation:
 
 
 @dataclass(frozen=True, repr=False)
-class Templates(Tabular):
+class Templates(Tabular, Fitted):
     """Systematics come in the order of their effect on the total, in statistical errors of the bins."""
 
     nominals: list[Nominal]

@@ -12,7 +12,7 @@ from limitflow.engine.model import Model
 from limitflow.inference.diagnostics.priors import prior
 from limitflow.inference.diagnostics.projections import projections, samples_of
 from limitflow.inference.fitting import FitResult, fit
-from limitflow.results import Tabular
+from limitflow.results import Fitted, Tabular
 from limitflow.workspace.study import Binning
 
 _TANGENT = 1e-4  # the step of a derivative, in errors of the parameter
@@ -53,7 +53,7 @@ class ChannelYields:
 
 
 @dataclass(frozen=True, repr=False)
-class Yields(Tabular):
+class Yields(Tabular, Fitted):
     channels: dict[str, ChannelYields]
     signals: list[str]  # the samples that the POI scales
 
@@ -92,7 +92,8 @@ def yields(
         )
     scaled = layout.factors.cell[layout.factors.parameter == layout.poi]
     signals = np.unique(np.searchsorted(layout.sample_start, scaled, "right") - 1)
-    return Yields(channels, sorted({layout.samples[sample] for sample in signals}))
+    names = sorted({layout.samples[sample] for sample in signals})
+    return Yields(channels, names, active_bounds=best.active_bounds)
 
 
 class _Stage:

@@ -1,10 +1,12 @@
 """A model as an HS3 document that ROOT reads."""
 
+from math import inf
 from typing import Any
 
 from limitflow import __version__
 from limitflow.inputs.histfactory.to_root import RootModel
 from limitflow.workspace.layout import Constraint
+from limitflow.workspace.parameters import FAR
 
 _ANALYSIS = "simPdf_obsData"
 
@@ -21,7 +23,8 @@ def to_hs3(model: RootModel) -> dict[str, Any]:
         values.append(
             {"name": name, "value": float(parameters.inits[index]), "const": bool(parameters.fixed[index])}
         )
-        span = {"name": name, "min": float(parameters.lower[index]), "max": float(parameters.upper[index])}
+        lower, upper = float(parameters.lower[index]), float(parameters.upper[index])
+        span = {"name": name, "min": lower, "max": upper if upper < inf else FAR}
         ranges["parameters_of_interest" if name == model.poi else "nuisance_parameters"].append(span)
         if parameters.kinds[index] in ("normsys", "histosys", "lumi"):
             centre, sigma = float(parameters.auxdata[index]), float(parameters.width[index])

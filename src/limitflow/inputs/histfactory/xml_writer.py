@@ -14,9 +14,10 @@ from limitflow.files import replacing, write_file
 from limitflow.inputs.histfactory.from_root import ALPHA
 from limitflow.inputs.histfactory.to_root import RootModel
 from limitflow.workspace.edits import scale_sample
+from limitflow.workspace.parameters import FAR
 
 _SCHEMA = "HistFactorySchema.dtd"
-_USUAL_BOUNDS = ((-5, 5), (0, 10), (1e-10, 10))
+_USUAL_BOUNDS = ((-5, 5), (0, np.inf), (1e-10, np.inf))
 
 
 def write_xml(model: RootModel, path: Path) -> list[Path]:
@@ -76,7 +77,12 @@ def _for_pyhf(model: RootModel) -> dict[str, Any]:
                 modifier["name"] += "" if modifier["type"] == "lumi" else "_"
             if not _has_lumi(sample):  # ROOT multiplies it by the nominal luminosity all the same
                 channel["samples"][index] = scale_sample(sample, 1 / lumi)
-    inits, bounds = parameters.inits.tolist(), np.column_stack([parameters.lower, parameters.upper]).tolist()
+    inits, bounds = (
+        parameters.inits.tolist(),
+        np.column_stack(
+            [parameters.lower, np.where(parameters.upper < np.inf, parameters.upper, FAR)]
+        ).tolist(),
+    )
     factors = [
         {"name": f"{name}_", "inits": [inits[index]], "bounds": [bounds[index]]}
         for name, index in model.variables.items()

@@ -19,8 +19,12 @@ from limitflow.inputs.histograms.sections import Parameter
 from limitflow.inputs.patterns import fill
 from limitflow.inputs.point_names import coordinate
 from limitflow.inputs.templates import whole_counts
+from limitflow.workspace.flatten import Background, flatten
+from limitflow.workspace.parameters import FAR
+from limitflow.workspace.patching import apply_patch
 from limitflow.workspace.study import Binning, Patch, Point, Region, Study
 
+_PYHF_BOUND = 10.0  # pyhf refuses a higher start, unless the workspace gives bounds
 _EMPTY = 1e-10  # of a sample's total; some programs fill empty bins with a tiny number
 
 
@@ -38,7 +42,18 @@ def build_study(config: HistogramAnalysis, folder: Path, blind: Collection[str] 
 
     `blind` adds to the channels that are marked so. Their observation is the nominal background.
     """
-    return assemble(config, read_inputs(config, folder, blind), Ledger(), config.signal_points)
+    study = assemble(config, read_inputs(config, folder, blind), Ledger(), config.signal_points)
+    _check(study.regions[0])
+    return study
+
+
+def _check(region: Region) -> None:
+    """Refuse now what a fit would refuse later."""
+    background = Background(region.background) if region.points else None
+    for point in region.points or [None]:
+        origin = region.origin_of(point) if point else region.origin
+        workspace = apply_patch(region.background, point.patch, origin) if point else region.background
+        flatten(workspace, origin=origin, background=background)
 
 
 def assemble(
@@ -191,11 +206,11 @@ def _parameters(config: HistogramAnalysis, samples: Mapping[str, list[Sample]]) 
 
 
 def _settings(name: str, parameter: Parameter, size: int = 1) -> dict[str, Any]:
-    return {
-        "name": name,
-        "inits": [parameter.start] * size,
-        "bounds": [list(parameter.range) for _ in range(size)],
-    }
+    entry: dict[str, Any] = {"name": name, "inits": [parameter.start] * size}
+    beyond_pyhf = (0.0, FAR * parameter.start) if parameter.start > _PYHF_BOUND else None
+    if bounds := parameter.range or beyond_pyhf:
+        entry["bounds"] = [list(bounds) for _ in range(size)]
+    return entry
 
 
 def _interpolation_note(config: HistogramAnalysis) -> list[str]:

@@ -1,7 +1,7 @@
 """Read every sample's nominal histogram and variations, and add up their parts."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +11,10 @@ from limitflow.arrays import Floats
 from limitflow.errors import InputError, suggest
 from limitflow.inputs.histograms.changes import listing
 from limitflow.inputs.histograms.config import Coordinates, HistogramAnalysis
+from limitflow.inputs.histograms.labels import ChannelBins, MoreLabels
 from limitflow.inputs.histograms.sections import Source, Uncertainty
 from limitflow.inputs.histograms.sources import ANY, Address, Part, Sources
-from limitflow.inputs.histograms.variations import Catalogue, Side, is_glued, names_under, sides
+from limitflow.inputs.histograms.variations import Catalogue, Side, is_glued, sides, uses
 from limitflow.inputs.patterns import fill, is_wildcard
 from limitflow.inputs.root_files import Histogram, MissingHistogram, RootFiles, without_flow
 
@@ -78,19 +79,24 @@ class _Reader:
     def __init__(self, sources: Sources, files: RootFiles) -> None:
         self.sources, self.files, self.config = sources, files, sources.config
         self._catalogue = Catalogue(files)
-        self._bins: dict[str, Histogram] = {}  # by channel
+        self._bins: dict[str, ChannelBins] = {}  # by channel
         self._used: set[Address] = set()
         self._used_entries: set[int] = set()
         self._remarks: dict[str, list[str]] = {}
 
     def channel(self, channel: str, *, blind: bool) -> ChannelInputs:
+        while True:
+            with suppress(MoreLabels):
+                return self._channel(channel, blind)
+
+    def _channel(self, channel: str, blind: bool) -> ChannelInputs:
         templates = {
             sample: self._sample(channel, sample, parts)
             for sample in (*self.config.backgrounds, *self.config.signal)
             if (parts := self.sources.parts(channel, sample))
         }
         return ChannelInputs(
-            self._bins[channel],
+            self._bins[channel].reference,
             None if blind else self._data(channel),
             backgrounds={name: own[0] for name, own in templates.items() if name in self.config.backgrounds},
             signals={name: own for name, own in templates.items() if name in self.config.signal},
@@ -161,24 +167,24 @@ class _Reader:
 
         variations: dict[str, Variation] = {}
         settled: set[str] = set()  # by a more specific entry
-        for key, entry in entries:
-            for name in names_under(key, entry, texts, self.config.histograms, terms[0].glued):
-                both = sides(entry, name, self.config.histograms)
-                if entry.ignore:
-                    self._used |= {
-                        at for term in terms for text, at in term.variations.items() if text in both
-                    }
-                elif name not in settled:
-                    up, down = map(read, both)
-                    if up is None and down is None and not entry.samples:
-                        continue
-                    _check_sides(name, Variation(up, down, entry), both, texts)
-                    variations[name] = Variation(up, down, entry)
-                elif not is_wildcard(key) and name in variations:
-                    raise InputError(f"uncertainties.{key} gives it two shapes. Narrow the `samples` of one.")
-                self._used_entries.add(id(entry))
-                settled.add(name)
-        variances = [(term.scale * factor) ** 2 * self._variances(term.nominal, sample) for term in terms]
+        for key, entry, name in uses(entries, texts, self.config.histograms, terms[0].glued):
+            both = sides(entry, name, self.config.histograms)
+            if entry.ignore:
+                self._used |= {at for term in terms for text, at in term.variations.items() if text in both}
+            elif name not in settled:
+                up, down = map(read, both)
+                if up is None and down is None and not entry.samples:
+                    continue
+                _check_sides(name, Variation(up, down, entry), both, texts)
+                variations[name] = Variation(up, down, entry)
+            elif not is_wildcard(key) and name in variations:
+                raise InputError(f"uncertainties.{key} gives it two shapes. Narrow the `samples` of one.")
+            self._used_entries.add(id(entry))
+            settled.add(name)
+        variances = [
+            (term.scale * factor) ** 2 * self._variances(self._histogram(channel, term.nominal), sample)
+            for term in terms
+        ]
         return Template(factor * nominal, np.sum(variances, axis=0), variations)
 
     def _term(self, part: Part, point: Coordinates) -> _Term:
@@ -189,14 +195,17 @@ class _Reader:
     def _add(self, channel: str, terms: list[tuple[float, Address]]) -> Floats:
         scaled = []
         for scale, address in terms:
-            histogram = self.files.read(*address)
-            histogram.check_same_bins(self._bins.setdefault(channel, histogram))
             self._used.add(address)
-            scaled.append(scale * histogram.contents)
+            scaled.append(scale * self._histogram(channel, address).contents)
         return sum(scaled[1:], start=scaled[0])
 
-    def _variances(self, address: Address, sample: str) -> Floats:
+    def _histogram(self, channel: str, address: Address) -> Histogram:
         histogram = self.files.read(*address)
+        if channel not in self._bins:
+            self._bins[channel] = ChannelBins(histogram)
+        return self._bins[channel].aligned(histogram)
+
+    def _variances(self, histogram: Histogram, sample: str) -> Floats:
         if not self.config.needs_errors(sample):
             return np.zeros_like(histogram.contents)
         if histogram.sumw2 is not None:

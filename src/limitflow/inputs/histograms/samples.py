@@ -108,6 +108,11 @@ class SampleBuilder:
         for key, free in self.config.free.items():
             if self.config.acts_on(free, self.channel, sample):
                 name = fill(key, {"channel": self.channel, "sample": sample})
+                if name == self.config.poi.name:
+                    raise InputError(
+                        f"free.{key} gives '{sample}' the factor '{name}', which is the POI. The POI scales "
+                        "every signal already. Leave this sample out of `samples`, or rename one of the two."
+                    )
                 yield {"name": name, "type": "shapefactor" if free.per_bin else "normfactor", "data": None}
 
     def _entries_of(self, sample: str) -> list[tuple[str, Uncertainty]]:

@@ -1,6 +1,7 @@
 """The entries that make up the histogram sections of analysis.yaml, each with its short forms."""
 
 import re
+from math import inf
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
@@ -100,12 +101,13 @@ class Effect(Section):
 
 class Parameter(Section):
     start: float = 1.0
-    range: tuple[float, float] = (0.0, 10.0)
+    range: tuple[float, float] | None = None  # by default from zero up
 
     @model_validator(mode="after")
     def _starts_in_range(self) -> Self:
-        if not self.range[0] <= self.start <= self.range[1]:
-            raise ValueError(f"the start {self.start:g} is outside the range {list(self.range)}. Set both.")
+        lower, upper = self.range or (0.0, inf)
+        if not lower <= self.start <= upper:
+            raise ValueError(f"the start {self.start:g} is outside the range {[lower, upper]}. Set both.")
         return self
 
 

@@ -53,7 +53,33 @@ def sides(entry: Uncertainty, name: str, conventions: Histograms) -> tuple[Side,
     return _named(up, name), _named(down, name)
 
 
-def names_under(
+def uses(
+    entries: list[tuple[str, Uncertainty]], texts: Collection[str], conventions: Histograms, glued: bool
+) -> list[tuple[str, Uncertainty, str]]:
+    """Return the key, the entry and the name of each uncertainty that the entries give one sample.
+
+    A wildcard never takes a histogram that another name has. Names in full choose first, and then the
+    shorter names: `jes_up` is `jes` with `_up`, and not `jes_` with `up` as well.
+    """
+    found = [
+        (key, entry, name)
+        for key, entry in entries
+        for name in _names_under(key, entry, texts, conventions, glued)
+    ]
+    owners: dict[str, str] = {}
+    taken = set()
+    for index, (key, entry, name) in sorted(
+        enumerate(found), key=lambda item: is_wildcard(item[1][0]) * len(item[1][2])
+    ):
+        own = [side for side in sides(entry, name, conventions) if isinstance(side, str) and side in texts]
+        if is_wildcard(key) and any(owners.get(text, name) != name for text in own):
+            taken.add(index)
+        else:
+            owners.update({text: name for text in own if text not in owners})
+    return [use for index, use in enumerate(found) if index not in taken]
+
+
+def _names_under(
     key: str, entry: Uncertainty, texts: Collection[str], conventions: Histograms, glued: bool
 ) -> list[str]:
     """Return the uncertainties that a key stands for, among the variations of one sample.

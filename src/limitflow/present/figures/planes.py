@@ -33,6 +33,8 @@ def exclusion(view: View, curves: Curves, summary: Summary, style: Style) -> Fig
         _curve(axes, curves, "observed_cross_section_p1", color=RED, ls=":", label="Observed, theory ±1σ")
         _curve(axes, curves, "observed_cross_section_m1", color=RED, ls=":")
         _curve(axes, curves, "expected", color="k", ls="--", label="Expected")
+        _curve(axes, curves, "observed_asymptotic", color=BLUE, lw=1, label="Observed, asymptotic")
+        _curve(axes, curves, "expected_asymptotic", color=BLUE, lw=1, ls="--", label="Expected, asymptotic")
         if "expected" in z and (mesh := triangles(view, z["expected"])):
             # Each area lies within the one before it, so painting them in turn leaves the bands.
             for name, colour in (("m2", YELLOW), ("m1", GREEN), ("p1", YELLOW), ("p2", "white")):

@@ -18,6 +18,8 @@ _CONTOURS = {
     "observed": "Observed",
     "observed_cross_section_p1": "Observed, theory +1σ,",
     "observed_cross_section_m1": "Observed, theory −1σ,",
+    "observed_asymptotic": "Observed, by the asymptotic formulae,",
+    "expected_asymptotic": "Expected, by the asymptotic formulae,",
     **dict(zip(EXPECTED, _BANDS, strict=True)),
 }
 

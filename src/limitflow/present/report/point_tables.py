@@ -56,8 +56,13 @@ def comparison_table(summary: Summary) -> Table:
     def cells(point: Point) -> dict[str, Cell]:
         return {
             f"{kind}{column}": value
-            for kind, ours, theirs in point.beside_published()
-            for column, value in (("", ours), (", published", theirs), (" ratio", ours / theirs))
+            for kind, ours, theirs, formulae in point.beside_published()
+            for column, value in (
+                ("", ours),
+                (", published", theirs),
+                (" ratio", ours / theirs),
+                (" ratio, by the formulae", formulae and formulae / theirs),
+            )
         }
 
     return _by_point(summary, [(point, row) for point in summary.points if (row := cells(point))])
