@@ -42,8 +42,8 @@ def test_ttz_yields_and_goodness_of_fit(ttz):
     assert signal == approx([13.40562, 16.61918], rel=0.05)
     # cabinetry gives 1026, from a parameter on its bound. A free factor fits this count, which leaves √n.
     assert control == approx(1569**0.5, rel=1e-3)
-    goodness = lf.gof(ttz)
-    assert (goodness.statistic, goodness.p_value) == (approx(2 * 0.954951, abs=1e-4), None)
+    goodness = lf.gof(ttz)  # the factor on its bound leaves a degree of freedom, which cabinetry removes
+    assert (goodness.statistic, goodness.degrees_of_freedom) == (approx(2 * 0.954951, abs=1e-4), 1)
 
 
 def test_htt_impacts(htt):

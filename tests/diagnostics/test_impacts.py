@@ -82,7 +82,7 @@ def test_degenerate_parameters_give_no_made_up_error():
 def test_a_model_without_nuisances_or_events():
     assert lf.impacts(lf.load(counting(4, 1.0))).impacts == {}
     empty = lf.impacts(lf.load(counting(0, 2.0, 1.0, normsys("rate", 1.5, 0.5))))
-    assert (empty.value, empty.error) == (approx(-2, abs=1e-3), None)
+    assert (empty.value, empty.error) == (approx(-2, abs=1e-3), approx(1, rel=0.2))  # the profile's is 1
     assert empty.impacts["rate"].prefit_up == approx(-1, abs=1e-2)
 
 

@@ -185,3 +185,29 @@ def test_failures_are_pyhfs_exceptions():
         mle.fit(data, model, tolerence=1)
     with pytest.raises(pyhf.exceptions.FailedMinimization):
         mle.fit([np.nan, *data[1:]], model)
+
+
+def narrow_constraints(model):
+    model.constraint_model.constraints_gaussian.sigmas = (
+        0.3 * model.constraint_model.constraints_gaussian.sigmas
+    )
+
+
+def swap_interpolator(model):
+    applier = model.main_model.modifiers_appliers["histosys"]
+    applier.interpolator = pyhf.interpolators.code0(applier._histosys_histoset)
+
+
+def shift_templates(model):
+    model.main_model.modifiers_appliers["histosys"].interpolator.S *= 2
+
+
+@pytest.mark.parametrize("change", [narrow_constraints, swap_interpolator, shift_templates])
+def test_a_model_that_a_script_changes_is_fitted_as_it_then_is(change):
+    pyhf.set_backend("numpy", lf.pyhf_optimizer())
+    data, model = build()
+    before = mle.fit(data, model, return_fitted_val=True)[1]
+    change(model)
+    theta, value = mle.fit(data, model, return_fitted_val=True)
+    assert value == pytest.approx(mle.twice_nll(theta, data, model)[0], abs=1e-6)
+    assert abs(value - before) > 1e-3

@@ -7,6 +7,8 @@ from scipy.optimize import brentq
 from scipy.stats import norm, poisson
 
 import limitflow as lf
+from benchmarks.calculators import ALLOWED, misses
+from benchmarks.random_models import non_gaussian
 
 
 @pytest.mark.parametrize("b", [0.1, 0.3, 1, 2.5, 5, 8, 12, 15, 17, 20, 25, 40, 100])
@@ -35,3 +37,22 @@ def test_a_few_empty_bins_that_carry_a_large_model():
 def test_empty_bins_without_sensitivity_need_no_toys():
     model = lf.load(counting([1010, 0, 1], [1000.0, 0.2, 0.5], [60.0, 0.001, 0.002]))
     assert {test(model).calculator for test in (lf.cls, lf.limit, lf.significance)} == {"asymptotic"}
+
+
+@pytest.mark.parametrize("seed", [3, 16, 42, 130, 449])
+def test_models_that_are_not_gaussian_match_a_long_run_of_toys(seed):
+    for name, miss in misses(lf.load(non_gaussian(seed)), toys=10_000).items():
+        assert abs(miss.default) < ALLOWED[name], name
+
+
+def test_mild_uncertainties_keep_the_formulae():
+    model = lf.load(counting([520, 290], [500.0, 300.0], [30.0, 40.0], normsys("b", 1.05, 0.95)))
+    assert {test(model).calculator for test in (lf.cls, lf.limit, lf.significance)} == {"asymptotic"}
+
+
+def test_a_toy_result_carries_that_of_the_formulae():
+    model = lf.load(counting(1, 0.8, 2.0))
+    for test in (lf.cls, lf.limit):
+        toys, formulae = test(model), test(model, calculator="asymptotic")
+        assert toys.asymptotic == pytest.approx(formulae.observed)
+        assert toys.asymptotic_expected == pytest.approx(formulae.expected)

@@ -180,3 +180,27 @@ def test_failed_toys_are_counted_and_kept_or_refused(monkeypatch, caplog, every)
         result = lf.cls(model, toys=1000)
         assert result.failed_toys == len(result.failed_data) == 8
         assert "8 of 2000 toys failed" in caplog.text
+
+
+def test_toys_that_stop_short_of_the_precision_say_so(caplog):
+    model = lf.load(counting(2, 3.0, 4.0, normsys("b", 1.3, 0.7)))
+    assert lf.cls(model).precision_reached
+    assert not caplog.text
+    assert lf.cls(model, precision=1e-4).precision_reached is False
+    assert "the toys stopped at 10000" in caplog.text
+
+
+def test_failed_toys_weaken_an_exclusion_and_an_excess(monkeypatch):
+    model = lf.load(counting(12, 4.0, 14.0, normsys("b", 1.2, 0.8)))
+    options = {"calculator": "toys", "toys": 2000, "threads": 1}
+    cls, significance = lf.cls(model, mu=1.3, **options), lf.significance(model, **options)
+    fitted = pool.profile_ratios
+
+    def sometimes_failing(*arguments):
+        ratios, best = fitted(*arguments)
+        ratios[::125] = np.nan
+        return ratios, best
+
+    monkeypatch.setattr(pool, "profile_ratios", sometimes_failing)
+    assert lf.cls(model, mu=1.3, **options).observed > cls.observed
+    assert lf.significance(model, **options).z < significance.z

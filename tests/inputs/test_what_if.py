@@ -197,3 +197,12 @@ def test_a_negative_blind_bin_gets_a_notice(caplog):
 def test_wildcards_cannot_be_paired():
     with pytest.raises(ValidationError, match="each pair in full"):
         WhatIf.model_validate({"combine": {"model": "other.json", "correlate": {"JET_*": "jet_*"}}})
+
+
+@pytest.mark.parametrize("observed", [100, 125])
+def test_a_projection_keeps_the_convention_of_the_expected_significance(observed):
+    (point,) = lf.load_points(counting(observed, 100.0, 60.0, normsys("x", 1.2, 0.8)))
+    models = [point.model(), *(point.model(WhatIf(luminosity_scale=scale)) for scale in (1, 2, 10))]
+    before, same, twice, tenfold = (lf.significance(m, calculator="asymptotic").expected_z for m in models)
+    assert same == pytest.approx(before, rel=1e-4)
+    assert same < twice < tenfold

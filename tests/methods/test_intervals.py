@@ -87,6 +87,14 @@ def test_safer_treatments_of_nuisance_parameters_widen_the_interval(model):
     assert berger_boos.beta == 0.003
 
 
+def test_the_default_goes_on_to_berger_boos_only_where_plug_in_undercovers():
+    assert lf.interval(on_off(13, 0, 0.05)).nuisances == "berger-boos"
+    assert lf.interval(on_off(13, 0, 0.05), nuisances="plug-in").nuisances == "plug-in"
+    assert lf.interval(on_off(13, 12, 1.0), method="feldman-cousins").nuisances == "plug-in"
+    options = {"mus": [1], "true": {"b": 12}, "toys": 300, "inner_toys": 1000}
+    assert lf.coverage(on_off(13, 1, 0.05), method="feldman-cousins", **options).points[0].coverage > 0.68
+
+
 def test_plug_in_undercovers_where_berger_boos_does_not():
     """A control region with a twentieth of the background. The exact plug-in coverage is a double sum."""
     tau, signal, background, cl = 0.05, 1.0, 12.0, 0.6827

@@ -35,7 +35,7 @@ def write_shapes(signal):
     )
 
 
-def test_an_archive_is_listed_stored_and_set_to_reproduce_the_paper(project, capsys):
+def test_an_archive_is_listed_and_stored(project, capsys):
     with tarfile.open("my $search #1.tar.gz", "w:gz") as archive:
         archive.add("background.json", "BkgOnly.json")
         archive.add("signals.json", "patchset.json")
@@ -44,7 +44,7 @@ def test_an_archive_is_listed_stored_and_set_to_reproduce_the_paper(project, cap
     assert "5 signal points" in listed
     assert "mass: 200 to 600" in listed
     project.file = Path("sub folder/analysis.yaml")
-    assert read_analysis(project.file).settings.inference.calculator == "asymptotic"
+    assert read_analysis(project.file).settings.inference.calculator == "auto"
     assert (project.paths.workspaces / "patches" / "mass_200.json").exists()
     assert len(project.tables().limits()) == 5
 

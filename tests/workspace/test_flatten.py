@@ -31,7 +31,9 @@ def assert_matches_pyhf(spec):
     assert layout.poi == config.poi_index
     assert parameters.inits.tolist() == config.suggested_init()
     assert parameters.fixed.tolist() == config.suggested_fixed()
-    np.testing.assert_array_equal(np.c_[parameters.lower, parameters.upper], config.suggested_bounds())
+    bounds = np.array(config.suggested_bounds())
+    bounds[(bounds[:, 1] == 10) & ~parameters.has_written_bounds, 1] = np.inf  # nobody chose that one
+    np.testing.assert_array_equal(np.c_[parameters.lower, parameters.upper], bounds)
     constrained = parameters.constraint != Constraint.NONE
     np.testing.assert_allclose([*layout.observed, *parameters.auxdata[constrained]], reference.data(model))
     widths = [

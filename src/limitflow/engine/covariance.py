@@ -39,20 +39,20 @@ class Covariance:
         products = 0.5 * model.compiled.differentiate(data, theta, probes)
         self._blocks_shape = (m.bins, depth)
 
-        gradient = model.compiled.scratch.gradient[: m.parameters].copy()
-        bounded = at_bound(theta, box)
-        walls = np.flatnonzero(
-            (data[: m.bins] < AT_WALL) & (model.compiled.scratch.rates[: m.bins] < AT_WALL)
-        )
-        normals = _wall_normals(model, theta, walls, ~box.fixed & ~bounded)
+        gradient, bounded = model.compiled.scratch.gradient[: m.parameters].copy(), at_bound(theta, box)
+        is_empty = (data[: m.bins] < AT_WALL) & (model.compiled.scratch.rates[: m.bins] < AT_WALL)
+        moving = ~box.fixed & ~bounded
+        walls, normals = _walls(model, theta, np.flatnonzero(is_empty), moving)
+        forces = np.zeros(m.bins)
+        if walls.size:
+            forces[walls] = np.linalg.lstsq(normals[:, moving].T, gradient[moving])[0]
+            products = 0.5 * model.compiled.differentiate(data, theta, probes, forces)
         self.errors = self._errors(products, box.fixed, bounded)
-        if bounded.any() or normals.size:
-            moving = ~box.fixed & ~bounded
-            forces = np.asarray(np.linalg.lstsq(normals[:, moving].T, gradient[moving])[0], np.float64)
+        if bounded.any() or walls.size:
             variances = np.sum(normals.T * self.times(normals.T), axis=0)
             variances[(normals[:, np.isnan(self.errors)] != 0.0).any(axis=1)] = np.inf
-            products += (probes @ normals.T * _added_curvature(forces, variances)) @ normals
-            slopes = np.where(bounded, gradient - forces @ normals, 0.0)
+            products += (probes @ normals.T * _added_curvature(forces[walls], variances)) @ normals
+            slopes = np.where(bounded, gradient - forces[walls] @ normals, 0.0)
             products += probes * _added_curvature(slopes, np.nan_to_num(self.errors**2, nan=np.inf))
             self.errors = self._errors(products, box.fixed, bounded)
 
@@ -111,17 +111,17 @@ class Covariance:
         return self.columns(indices)[indices]
 
 
-def _wall_normals(model: Model, theta: Floats, walls: Ints, moving: Bools) -> Floats:
-    """Return the gradient of the rate in each of these bins that a moving parameter could take below zero."""
-    if not walls.size:
-        return np.empty((0, theta.size))
+def _walls(model: Model, theta: Floats, empty: Ints, moving: Bools) -> tuple[Ints, Floats]:
+    """Return the empty bins that a moving parameter could take below zero, and their rates' gradients."""
+    if not empty.size:
+        return empty, np.empty((0, theta.size))
     shared, local = model.jacobian_parts(theta)
     count, local_bin = shared.shape[1], model.compiled.arrays.local_bin[shared.shape[1] :]
     reach = np.abs(shared) @ moving[:count] + np.bincount(
         local_bin, np.abs(local) * moving[count:], model.bins
     )
-    walls = walls[reach[walls] > 100.0 * AT_WALL]
-    return np.hstack([shared[walls], (local_bin == walls[:, None]) * local])
+    walls = empty[reach[empty] > 100.0 * AT_WALL]
+    return walls, np.hstack([shared[walls], (local_bin == walls[:, None]) * local])
 
 
 def _added_curvature(slopes: Floats, variances: Floats) -> Floats:

@@ -25,7 +25,7 @@ _BOX = (_VECTOR, _VECTOR, _given(types.bool_, 1), _given(types.int64, 1))
 _SIGNATURES: dict[Callable[..., None], tuple[Any, ...]] = {
     entries.minimise_rows: (_ROWS, _ROWS, *_BOX, types.float64, types.int64, _OUT),
     entries.evaluate_rows: (_ROWS, _ROWS, _OUT),
-    entries.differentiate_rows: (_OUT,),
+    entries.differentiate_rows: (_VECTOR, _OUT),
 }
 _loading = threading.Lock()
 
@@ -80,12 +80,15 @@ class Compiled:
         self._kernels[entries.evaluate_rows](m, self.scratch, data, thetas, out)
         return out
 
-    def differentiate(self, data: Floats, theta: Floats, vectors: Floats | None = None) -> Floats:
+    def differentiate(
+        self, data: Floats, theta: Floats, vectors: Floats | None = None, wall_forces: Floats | None = None
+    ) -> Floats:
         """Fill this thread's scratch at `theta`, and return the deviance's Hessian times each vector."""
         self.evaluate(data, theta)
         size = self.arrays.parameters
+        forces = np.empty(0) if wall_forces is None else _rows(wall_forces, self.arrays.bins)[0]
         products = np.empty((0, size)) if vectors is None else 2.0 * _rows(vectors, size)
-        self._kernels[entries.differentiate_rows](self.arrays, self.scratch, products)
+        self._kernels[entries.differentiate_rows](self.arrays, self.scratch, forces, products)
         return products
 
 

@@ -85,11 +85,16 @@ def evaluate_rows(m: Arrays, w: Scratch, data: Floats, thetas: Floats, out: Floa
             out[row, b + 1] = w.rates[b]
 
 
-def differentiate_rows(m: Arrays, w: Scratch, vectors: Floats) -> None:
-    """After `evaluate_rows`, fill `jacobian` and `gradient`, and multiply each row by half the Hessian."""
+def differentiate_rows(m: Arrays, w: Scratch, wall_forces: Floats, vectors: Floats) -> None:
+    """After `evaluate_rows`, fill `jacobian` and `gradient`, and multiply each row by half the Hessian.
+
+    With `wall_forces`, which has one entry per bin or none, the Hessian is that along the walls.
+    """
     for t in range(m.terms):
         w.dual[t] = w.counts[t] / w.rates[t] if w.counts[t] > 0.0 else 0.0
         w.pull[t] = 1.0 - w.dual[t]
+    for b in range(wall_forces.size):
+        w.pull[b] -= wall_forces[b]
     differentiate(m, w)
     expand(m, w)
     for row in range(vectors.shape[0]):
