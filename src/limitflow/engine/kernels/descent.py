@@ -16,19 +16,19 @@ from limitflow.engine.kernels.walls import raise_walls, remove_walls, update_wal
 
 MAX_ITERATIONS = 300
 FIRST_DAMPING = 0.1
-#: A moved parameter rests until a step of the others promises less than this, or for so many steps.
-ADAPTED, MAX_RESTING = 0.1, 20
+#: A fit gives up if a step promises less than this fraction of its height above the ceiling.
+HOPELESS = 0.03
 #: A fit that round-off stops this close to its minimum has converged.
 ROUND_OFF = 1e-6
 
 
 @kernel
-def descend(m: Arrays, w: Scratch, tolerance: float, steady: int, ceiling: float) -> float:
+def descend(m: Arrays, w: Scratch, tolerance: float, ceiling: float, released: int) -> float:
     """Move `theta` to a minimum, and return half the deviance there.
 
     The fit has converged when a Newton step promises less than `tolerance`. The result is NaN if it
-    has not, and inf if no rates make the data possible, or if it plainly ends above `ceiling`.
-    Parameter `steady` rests at first, while the others adapt to it.
+    has not, and inf if no rates make the data possible. A fit that plainly ends above `ceiling` stops
+    early. `released` is a parameter that has just been let go from a new start, or -1.
     """
     n = m.parameters
     for t in range(m.terms):
@@ -38,20 +38,19 @@ def descend(m: Arrays, w: Scratch, tolerance: float, steady: int, ceiling: float
     raise_walls(m, w, tolerance)
     value = objective(m, w)
     last_gain = last_violation = inf
-    released = -1
     damping, reuse, watch_floors = 0.0, False, m.floored_factors > 0
     for iteration in range(MAX_ITERATIONS):
         expand(m, w)
         for _ in range(m.floored_factors):
-            if not revive_sample(m, w, steady, released):
+            if not revive_sample(m, w, released):
                 break
             evaluate(m, w)
             value = objective(m, w)
             differentiate(m, w)
             expand(m, w)
         violation, negative = wall_violation(m, w)
-        free = newton_step(m, w, steady, damping, reuse)
-        kinks, gain = stop_at_kinks(m, w, steady, damping) if watch_floors else (0, 0.0)
+        free = newton_step(m, w, damping, reuse)
+        kinks, gain = stop_at_kinks(m, w, damping) if watch_floors else (0, 0.0)
         free = free and kinks == 0
         gain -= 0.5 * dot(w.gradient, w.step, n)
         if iteration == 0 and gain > 1.0 and _is_steep(m, w):
@@ -59,21 +58,19 @@ def descend(m: Arrays, w: Scratch, tolerance: float, steady: int, ceiling: float
             continue
         if not abs(gain) < inf:
             return nan
-        trusted = steady < 0 and damping == 0.0
+        trusted, released = damping == 0.0, -1
         settled = abs(gain) < tolerance and trusted
         if settled and violation < tolerance and not negative:
             _take_last_step(m, w, tolerance)
             return value - max(gain, 0.0)
-        if 0.0 < gain < 0.01 and value - 10.0 * gain > ceiling and trusted:
-            return inf
+        if 0.0 < gain < HOPELESS * (value - ceiling) and trusted and iteration > 0:
+            return value - gain
         if free and trusted and iteration > 1 and tolerance < gain < 1.0 and gain > 0.02 * last_gain:
             refine_step(m, w)
         # After a step of under a standard deviation per parameter, the factors are still a good guide.
         reuse = m.is_large > 0 and gain < min(n, 0.3 * last_gain) and free and trusted
         reuse = reuse and w.walls[0] == 0 and not _is_steep(m, w)
-        last_gain, released = gain, -1
-        if gain < ADAPTED or iteration == MAX_RESTING:
-            steady, released = -1, steady
+        last_gain = gain
 
         value, length = line_search(m, w, value)
         reuse = reuse and length == 1.0

@@ -21,7 +21,7 @@ MAX_SWEEPS = 50
 
 
 @kernel
-def stop_at_kinks(m: Arrays, w: Scratch, steady: int, damping: float) -> tuple[int, float]:
+def stop_at_kinks(m: Arrays, w: Scratch, damping: float) -> tuple[int, float]:
     """Redo a `newton_step` with the forces of the kinks that it crosses, which also enter `gradient`.
 
     Return the number of kinks, and what they add to the gain that the step promises.
@@ -39,7 +39,7 @@ def stop_at_kinks(m: Arrays, w: Scratch, steady: int, damping: float) -> tuple[i
         add_scaled(w.gradient, w.kink_force[i], tail(w.kink_normal, i * m.parameters), m.parameters)
         gain -= w.kink_force[i] * w.kink_distance[i]
     if kinks:
-        newton_step(m, w, steady, damping, True)
+        newton_step(m, w, damping, True)
     return kinks, gain
 
 

@@ -29,16 +29,16 @@ def response_to_factor(m: Arrays, w: Scratch, e: int) -> tuple[float, float]:
 
 
 @kernel
-def revive_sample(m: Arrays, w: Scratch, steady: int, released: int) -> bool:
+def revive_sample(m: Arrays, w: Scratch, released: int) -> bool:
     """Nudge a parameter off its root, if that alone gives its sample the yield that the data ask for.
 
-    Parameter `steady` rests. One that has just been `released` was put there to try this, and goes further.
+    A parameter that has just been `released` was put there to try this, and goes further.
     """
     for i in range(m.floored_factors):
         e = m.floored_factor[i]
         k = m.norm_parameter[e]
         value, change, _ = normsys_polynomial(m, e, w.theta[k])
-        if abs(w.theta[k]) >= 1.0 or abs(value) >= TAPER or w.lower[k] == w.upper[k] or k == steady:
+        if abs(w.theta[k]) >= 1.0 or abs(value) >= TAPER or w.lower[k] == w.upper[k]:
             continue
         if k == released and _leave_other_floor(m, w, e):
             return True

@@ -30,6 +30,10 @@ WINDOW = 2.0
 SLACK = 0.3
 #: A new start is followed to this tolerance at first.
 ROUGH = 1e-4
+#: The others have adapted to a moved parameter when a step promises less than this.
+ADAPTED = 0.1
+#: A profile's height over its slope times the distance. It is 1/2 for a parabola, and 1 for a straight line.
+CONVEX = 0.8
 MOST_DESCENTS = 400
 #: The coupling from which a free factor is moved, and from which random starts follow. In 50,000 fits
 #: of simulated models, the weakest that hid a lower minimum was 0.18, and 99% of those were above 0.4.
@@ -50,7 +54,7 @@ def find_minimum(
     Also say whether a start other than the screen's led to a new valley.
     """
     w.valley_count[0] = w.start_count[0] = 0
-    lowest = descend(m, w, tolerance, -1, inf)
+    lowest = descend(m, w, tolerance, inf, -1)
     slope = _keep_best(m, w, held)
     if search == NEAREST or not lowest < inf:
         return lowest, slope, False
@@ -59,33 +63,53 @@ def find_minimum(
     random_starts, state = 0, 1 + int(1e3 * lowest % 1e6)  # other places for each fit
     for _ in range(MOST_DESCENTS):
         if w.start_count[0] > 0:
-            steady = take_start(m, w)
+            moved, move = take_start(m, w)
+            if not _may_lead_elsewhere(m, w, moved, move, lowest):
+                continue
         elif rugged and random_starts < _random_starts(m, w, search):
-            steady, state, random_starts = -1, _scatter(m, w, state), random_starts + 1
+            moved, state, random_starts = -1, _scatter(m, w, state), random_starts + 1
         else:
             break
-        value = descend(m, w, max(tolerance, ROUGH), steady, lowest + WINDOW)
+        value = descend(m, w, max(tolerance, ROUGH), lowest + WINDOW, moved)
         is_lowest = value < lowest - SAME_DEPTH
         if is_lowest and tolerance < ROUGH:
-            value = descend(m, w, tolerance, -1, inf)
+            value = descend(m, w, tolerance, inf, -1)
         if is_lowest and value < lowest:
             lowest, slope = value, _keep_best(m, w, held)
         elif not value < lowest + WINDOW or is_known(w, value) or w.valley_count[0] == MOST_VALLEYS:
             continue
         rugged |= _visit(m, w, value, lowest, search)
-        surprised |= steady < 0 or m.reach[steady] == 0.0
+        surprised |= moved < 0 or m.reach[moved] == 0.0
     return lowest, slope, surprised
+
+
+@kernel
+def _may_lead_elsewhere(m: Arrays, w: Scratch, k: int, move: float, lowest: float) -> bool:
+    """Let the others adapt to a moved parameter. Say whether it is worth letting that one go too.
+
+    It is not for a free factor whose profile has only become steeper, as a parabola does.
+    """
+    lower, upper = w.lower[k], w.upper[k]
+    w.lower[k] = w.upper[k] = w.theta[k]
+    height = descend(m, w, ADAPTED, lowest, -1) - lowest
+    w.lower[k], w.upper[k] = lower, upper
+    if m.reach[k] > 0.0 or m.roots > 0 or not height > WINDOW:
+        return height < inf
+    return height < inf and height > CONVEX * _profile_slope(m, w, k) * move
+
+
+@kernel
+def _profile_slope(m: Arrays, w: Scratch, k: int) -> float:
+    """Stiff directions leave noise in the gradient, which the last step would remove."""
+    curvature_times(m, w, w.step, w.product, False)
+    return w.gradient[k] + w.product[k]
 
 
 @kernel
 def _keep_best(m: Arrays, w: Scratch, held: int) -> float:
     """Copy `theta` into `best`, and return the slope of the profile in `held`."""
     copy(w.best, w.theta, m.parameters)
-    if held < 0:
-        return 0.0
-    # Stiff directions leave noise in the gradient, which the last step would remove.
-    curvature_times(m, w, w.step, w.product, False)
-    return w.gradient[held] + w.product[held]
+    return _profile_slope(m, w, held) if held >= 0 else 0.0
 
 
 @kernel

@@ -15,18 +15,18 @@ MAX_CONJUGATE_STEPS = 20
 
 
 @kernel
-def newton_step(m: Arrays, w: Scratch, steady: int, damping: float, reuse: bool) -> bool:
+def newton_step(m: Arrays, w: Scratch, damping: float, reuse: bool) -> bool:
     """Fill `step` and `step_change`, and return whether nothing was in the way.
 
     Each round minimises the quadratic model over the parameters that are still free. What it runs
-    into stays active for the later rounds, so the model only ever falls. Parameter `steady` rests.
+    into stays active for the later rounds, so the model only ever falls.
     With `reuse`, the last factorisation serves again if the same parameters are free.
     """
     n = m.parameters
     for k in range(n):
         at_lower, at_upper = w.theta[k] <= w.lower[k], w.theta[k] >= w.upper[k]
         blocked = (at_lower & (w.gradient[k] >= 0.0)) | (at_upper & (w.gradient[k] <= 0.0))
-        w.pinned[k] = blocked | (k == steady)
+        w.pinned[k] = blocked
         w.residual[k] = -w.gradient[k]
     changed = 0
     for k in range(n if reuse else 0):

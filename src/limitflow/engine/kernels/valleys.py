@@ -35,9 +35,10 @@ def queue_start(w: Scratch, k: int, value: float) -> None:
 
 
 @kernel
-def take_start(m: Arrays, w: Scratch) -> int:
-    """Set `theta` to the newest start, and return the parameter that it moves."""
+def take_start(m: Arrays, w: Scratch) -> tuple[int, float]:
+    """Set `theta` to the newest start. Return the parameter that it moves, and by how much."""
     i = w.start_count[0] = w.start_count[0] - 1
     copy(w.theta, tail(w.valleys, w.start_valley[i] * m.parameters), m.parameters)
-    w.theta[w.start_parameter[i]] = w.start_value[i]
-    return w.start_parameter[i]
+    k = w.start_parameter[i]
+    move, w.theta[k] = w.start_value[i] - w.theta[k], w.start_value[i]
+    return k, move
