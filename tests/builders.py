@@ -1,6 +1,11 @@
 """Small simulated workspaces for tests."""
 
+from pathlib import Path
+
 import numpy as np
+
+from limitflow.inputs.root_writing import write_histograms
+from limitflow.workspace.rebuilding import plan_update
 
 
 def modifier(name, kind, data=None):
@@ -119,3 +124,37 @@ def wild_workspace(seed):
             samples.append(sample(name, yields, *chosen))
         channels[f"channel_{channel}"] = (samples, rng.poisson(top + other))
     return workspace(channels)
+
+
+def write_study(study, folder, **options):
+    """Store a study, and return the files that hold hand edits."""
+    update = plan_update(study, folder, **options)
+    update.apply()
+    return update.edited
+
+
+def write_counts(path, histograms):
+    """Write a ROOT file with these contents, by name, in bins of unit width."""
+    contents = {name: np.array(values, float) for name, values in histograms.items()}
+    write_histograms(
+        Path(path), {name: (np.arange(v.size + 1.0), v, v / 100) for name, v in contents.items()}
+    )
+
+
+SHAPE_CARD = """imax 1
+jmax 1
+kmax 1
+shapes * * shapes.root $CHANNEL/$PROCESS
+bin extra
+observation -1
+bin extra extra
+process signal top
+process 0 1
+rate -1 -1
+lumi lnN 1.1 1.1
+"""
+
+
+def write_shapes(signal):
+    """Write the file that SHAPE_CARD names."""
+    write_counts("shapes.root", {"extra/data_obs": [110, 52], "extra/top": [100, 50], "extra/signal": signal})

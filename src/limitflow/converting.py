@@ -38,7 +38,10 @@ def convert(model: Model, *, to: str = "pyhf", output: str | os.PathLike[str] | 
     if to not in FORMATS:
         raise InputError(f"There is no format '{to}'. {suggest(to, FORMATS)}")
     path = None if output is None else Path(output)
-    notes = [f"The counts of the blind channel '{name}' are placeholders." for name in model.blind]
+    notes = [
+        f"The counts of the blind channel '{name}' are placeholders. The file says so to limitflow only."
+        for name in model.blind
+    ]
     document, files = None, []
     if to == "pyhf":
         document = deepcopy(model.workspace)

@@ -8,8 +8,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import jiter
 
@@ -17,8 +18,69 @@ from limitflow.errors import InputError
 from limitflow.size_limits import Limit
 
 
+class Witness(Protocol):
+    """Is told of every file that is read or written, and of every folder that is searched."""
+
+    def reading(self, path: Path) -> None: ...
+
+    def searching(self, folder: Path, pattern: str) -> None: ...
+
+    def writing(self, path: Path) -> None: ...
+
+    def written(self, path: Path, content: Path) -> None: ...
+
+
+_witnesses: list[Witness | None] = [None]  # one for all threads, since a job's threads read for it
+_readers: list[list[Path]] = []
+
+
+@contextmanager
+def witnessed(witness: Witness | None) -> Iterator[None]:
+    """Report to this witness alone, or to none, inside the block."""
+    _witnesses.append(witness)
+    try:
+        yield
+    finally:
+        _witnesses.pop()
+
+
+def note_reading(path: Path) -> Path:
+    """Say that what follows depends on a file, or on its absence. For files that a library opens."""
+    if witness := _witnesses[-1]:
+        witness.reading(path)
+    for found in _readers:
+        found.append(path)
+    return path
+
+
+@contextmanager
+def files_read() -> Iterator[list[Path]]:
+    """Collect the files that are read inside the block, or looked for. The list grows as they are."""
+    found: list[Path] = []
+    _readers.append(found)
+    try:
+        yield found
+    finally:
+        _readers.pop()
+
+
+def from_here(path: Path) -> Path:
+    """Return a path inside the working folder as a relative one, so that no output tells where that is."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def find(folder: Path, pattern: str) -> list[Path]:
+    """Return the paths that match, in order."""
+    if witness := _witnesses[-1]:
+        witness.searching(folder, pattern)
+    paths = list(islice(folder.glob(pattern), Limit.MEMBERS.most + 1))
+    Limit.MEMBERS.enforce(len(paths), folder)
+    return sorted(paths)
+
+
 def read_file(path: Path, limit: Limit = Limit.FILE_SIZE, *, first: int | None = None) -> bytes:
     """Return the bytes of a file or pipe, or the `first` so many. Any failure is an InputError."""
+    note_reading(path)
     try:
         limit.enforce(first or path.stat().st_size, path)
         with path.open("rb") as stream:
@@ -71,13 +133,29 @@ def file_name(text: str) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path, with the same suffix, that takes the place of `path` on success."""
+    if witness := _witnesses[-1]:
+        witness.writing(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
         yield draft
+        if witness:
+            witness.written(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def is_draft(path: Path) -> bool:
+    """Say whether a file is one that a killed `replacing` has left behind."""
+    return re.fullmatch(r"\.[0-9a-f]{32}(\.\w+)?", path.name) is not None
+
+
+def keep_file(path: Path) -> None:
+    """Say that a file is already what would be written."""
+    if witness := _witnesses[-1]:
+        witness.writing(path)
+        witness.written(path, path)
 
 
 def write_file(path: Path, content: str | bytes) -> None:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -46,22 +46,23 @@ def load_points(
     measurement: str | None = None,
     poi: str | None = None,
     blind: str | Iterable[str] | None = None,
+    announce: bool = True,
     **reading: Any,
 ) -> list["SignalPoint"]:
     """Return the named signal points of a MODEL, or all. Each builds its model when asked.
 
     The other options are those of `read_study`: patch, region, mass, drop, rates_from_histograms
-    and keywords.
+    and keywords. Notes and notices are logged, unless `announce` is false.
     """
     study = read_study(source, measurement=measurement, blind=blind, **reading)
-    points = _Reading(study, measurement, poi).points
+    points = _Reading(study, measurement, poi, announce).points
     names = set(several(point))
     known = dict.fromkeys(entry.name for entry in points if entry.name is not None)
     for name in sorted(names - known.keys(), key=str):
         raise InputError(
             f"{study.regions[0].origin}: there is no point '{name}'. {suggest(str(name), known)}"
         )
-    for note in study.notes:
+    for note in study.notes if announce else ():
         logging.getLogger("limitflow").warning("%s", note)
     return [entry for entry in points if entry.name in names] if names else points
 
@@ -140,20 +141,26 @@ class SignalPoint:
             workspace = with_measurement(workspace, reading.measurement, reading.poi, self.origin)
         return without_counts(workspace, self.blind) if self.blind else workspace
 
-    def model(self, what_if: "WhatIf | None" = None) -> Model:
-        """Build the model, with the changes of `what_if`."""
+    def edited(self, what_if: "WhatIf | None" = None) -> Model:
+        """Build the model as far as that needs no fit. Its layout holds every notice."""
         findings = Findings(self.origin)
         workspace = self.workspace(findings)
         if what_if:
             from limitflow.inputs.what_if import edited
 
             check_form(workspace, self.origin, samples=True)
-            partner = self._reading.partner(what_if.combine, self) if what_if.combine else None
+            partner = self._reading.partner(what_if.combine, self, findings) if what_if.combine else None
             workspace = edited(workspace, what_if, findings, partner=partner, elsewhere=self._reading.names)
         model = self.unfilled(workspace)
-        self._reading.announce([*findings.problems, *model.layout.notices])
+        model.layout = replace(model.layout, notices=(*findings.problems, *model.layout.notices))
         if what_if:  # counts that are made up need no hiding
             model.blind = tuple(name for name in model.blind if not what_if.gives_counts_of(name))
+        return model
+
+    def model(self, what_if: "WhatIf | None" = None) -> Model:
+        """Build the model, with the changes of `what_if`."""
+        model = self.edited(what_if)
+        self._reading.announce(model.layout.notices)
         if model.blind:
             from limitflow.inference.blinding import filled
 
@@ -194,8 +201,8 @@ class _Base:
 class _Reading:
     """What all points of one call share."""
 
-    def __init__(self, study: Study, measurement: str | None, poi: str | None) -> None:
-        self.study, self.measurement, self.poi = study, measurement, poi
+    def __init__(self, study: Study, measurement: str | None, poi: str | None, announces: bool) -> None:
+        self.study, self.measurement, self.poi, self._announces = study, measurement, poi, announces
         self._said: dict[tuple[str, str | None], Problem] = {}
         self._names: dict[str, list[str]] = {}
         self._partners: dict[str, list[SignalPoint]] = {}
@@ -221,7 +228,7 @@ class _Reading:
     def announce(self, notices: Iterable[Problem]) -> None:
         """Log each notice for the first point that has it, and only so many."""
         log = logging.getLogger("limitflow")
-        for notice in notices:
+        for notice in notices if self._announces else ():
             if self._said.setdefault((notice.message, notice.channel), notice) is not notice:
                 continue
             if len(self._said) <= _MOST_NOTICES:
@@ -229,12 +236,12 @@ class _Reading:
             elif len(self._said) == _MOST_NOTICES + 1:
                 log.warning("There are more notices. `limitflow check` lists them all.")
 
-    def partner(self, combination: "Combination", point: SignalPoint) -> Workspace:
+    def partner(self, combination: "Combination", point: SignalPoint, findings: Findings) -> Workspace:
         """Return the workspace to combine a point with: the only one, or that of the same name or values."""
         key = combination.model_dump_json()
         if key not in self._partners:
-            options = {"region": combination.region, "measurement": combination.measurement}
-            self._partners[key] = load_points(combination.model, patch=combination.patch, **options)
+            options = combination.model_dump(include={"patch", "region", "measurement"})
+            self._partners[key] = load_points(combination.model, announce=False, **options)
         others = self._partners[key]
         values = list(point.values.values())
         matches = [other for other in others if other.name in (None, point.name)] or [
@@ -247,4 +254,8 @@ class _Reading:
             raise InputError(f"{point.origin}: {combination.model} has {problem}.")
         if matches[0].blind:
             raise InputError(f"{combination.model}: a blinded model cannot be added. Start from it instead.")
-        return matches[0].model().workspace
+        for note in matches[0]._reading.study.notes:
+            findings.problems.append(
+                Problem(note.removesuffix("."), "", str(combination.model), severity="notice")
+            )
+        return matches[0].edited().workspace

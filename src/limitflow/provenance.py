@@ -46,3 +46,17 @@ def digest(content: Any) -> str:
 def _versions() -> dict[str, str]:
     ours = {"limitflow": __version__, "python": platform.python_version()}
     return ours | {package: version(package) for package in _PACKAGES}
+
+
+@cache
+def code_digest(*packages: str) -> str:
+    """Identify limitflow's source, or that of some of its packages, and the libraries that compute."""
+    top = Path(__file__).parent
+    files = (path for package in packages or [""] for path in sorted((top / package).rglob("*")))
+    sources = [path.read_bytes() for path in files if path.suffix in (".py", ".html", ".css", ".js")]
+    return digest(repr(_versions()).encode() + b"".join(sources))[:16]
+
+
+def toy_folder(model_digest: str) -> str:
+    """Name the folder of a model's toys in a store. Toys that other numerical code made are never found."""
+    return digest([model_digest, code_digest("engine", "inference")])[:20]

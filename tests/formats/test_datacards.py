@@ -173,7 +173,6 @@ def test_each_mass_is_a_point_on_one_background(folder, load):
         "top",
         "qcd",
     ]
-    assert study.files == (folder / "shapes.root",)
     assert study.binning["SR"].axes[0].edges == (0, 1, 3, 7)
     points = load_points(study)
     assert [point.name for point in points] == ["mass_125", "mass_130p5"]

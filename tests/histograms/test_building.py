@@ -8,7 +8,8 @@ import uproot
 from pytest import approx
 
 import limitflow as lf
-from limitflow.inputs.histograms.sources import input_files
+from limitflow.files import files_read
+from limitflow.inputs.histograms.build import build_study
 
 SEARCH = {
     "histograms": "in.root:{channel}/{sample}[_m{mass}]_{variation}",
@@ -149,8 +150,9 @@ def test_one_file_per_sample_and_variation(folder, plain):
         {"hi": 1.1, "lo": 0.9}
     )
     config = folder.config(text, histograms=histograms)
-    assert input_files(config, folder.path) == paths
-    assert input_files(config, folder.path, ["SR"]) == [path for path in paths if path.parent.name != "data"]
+    with files_read() as read:
+        build_study(config, folder.path, ["SR"])
+    assert {path for path in read if path.exists()} == {path for path in paths if path.parent.name != "data"}
 
 
 def test_a_wildcard_leaves_the_variations_of_a_longer_name_alone(folder, plain):

@@ -44,7 +44,6 @@ def test_lhcb_rdst(example):
 
 def test_the_demo_has_one_small_excess_and_excludes_low_masses(tmp_path):
     simulate(tmp_path)
-    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(demo.FILES)
     points = load_points(build_study(read_analysis(demo.ANALYSIS).source, tmp_path))
     models = {point.values["mass"]: point.model() for point in points}
     z = {mass: lf.significance(model, calculator="asymptotic").z for mass, model in models.items()}

@@ -7,6 +7,7 @@ from scipy.optimize import brentq
 from scipy.stats import norm, poisson
 
 import limitflow as lf
+from limitflow import provenance
 from limitflow.inference import pool, toys
 from limitflow.inference.limits import prepare_toys
 
@@ -154,13 +155,17 @@ def test_stored_toys_of_another_model_are_not_used(tmp_path):
     assert lf.limit(other, store=tmp_path) == lf.limit(other)
 
 
-def test_damaged_toys_are_named(tmp_path):
+def test_damaged_toys_and_those_of_other_code_are_thrown_again(tmp_path, monkeypatch):
     model = lf.load(counting(3, 3.0))
-    lf.cls(model, store=tmp_path)
+    first = lf.cls(model, store=tmp_path).observed
     damaged = next(tmp_path.rglob("*.npz"))
-    damaged.write_bytes(damaged.read_bytes()[:50])
-    with pytest.raises(lf.InputError, match=damaged.name):
-        lf.cls(model, store=tmp_path)
+    whole = damaged.read_bytes()
+    damaged.write_bytes(whole[:50])
+    assert lf.cls(model, store=tmp_path).observed == first
+    assert damaged.read_bytes() == whole
+    monkeypatch.setattr(provenance, "code_digest", lambda *_: "a later version")
+    lf.cls(model, store=tmp_path)
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 @pytest.mark.parametrize("every", [toys.BLOCK, 10])

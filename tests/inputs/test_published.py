@@ -10,11 +10,10 @@ import zipfile
 import jsonpatch
 import pyhf
 import pytest
-from builders import background_only, counting, normsys, signal_patch
+from builders import background_only, counting, normsys, signal_patch, write_study
 
 import limitflow as lf
 from limitflow.inputs.sources import read_study
-from limitflow.workspace.store import write_study
 from limitflow.workspace.study import values_in_name
 
 
@@ -324,7 +323,9 @@ def test_placeholder_counts_stay_blind_however_the_stored_study_is_given(tmp_pat
     assert lf.load(copy, patch=signal_patch(5)).blind == ("SR",)
 
 
-def test_a_damaged_record_is_named(tmp_path):
+def test_a_damaged_record_is_made_again(tmp_path):
+    write_study(read_study(A), tmp_path)
+    record = (tmp_path / ".written.json").read_bytes()
     (tmp_path / ".written.json").write_text("[]")
-    with pytest.raises(lf.InputError, match=r"written\.json: it is damaged"):
-        write_study(read_study(A), tmp_path)
+    assert write_study(read_study(A), tmp_path) == []
+    assert (tmp_path / ".written.json").read_bytes() == record

@@ -1,13 +1,17 @@
 import csv
 import json
+import re
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
 import yaml
 
 from limitflow.cli.main import run
+from limitflow.files import write_file
 from limitflow.stages.analysis import read_analysis
+from limitflow.stages.supervision import FAILED, Run, chosen_analysis
 
 WORKSPACES = Path(__file__).parents[2] / "workspaces"
 
@@ -36,24 +40,58 @@ class Project:
     def paths(self):
         return read_analysis(self.file).paths
 
-    def stage(self, name, share=0):
-        return run(["stage", name, str(self.file), "--share", str(share), "--threads", "1"])
+    def stage(self, name, share=None):
+        return run(
+            ["stage", name, str(self.file), "--threads", "1", *["--share", str(share)] * (share is not None)]
+        )
+
+    def run(self, *targets, until=None, without=(), afresh=False):
+        """Do what the Snakefile does, one job after the other, and return the exit status."""
+        try:
+            planned = Run(chosen_analysis([self.file], {}))
+            planned.aim_at(targets)
+            planned.start(afresh=afresh)
+        except SystemExit as refusal:
+            return refusal.code
+        status = 0
+        with planned._held:
+            for job in (job for job in planned.jobs if job not in without):
+                if status := self.stage(*re.fullmatch(r"(\D+?)(?:_(\d+))?", job).groups()):
+                    log = planned.paths.job_log(job)
+                    write_file(log, "error: see above")
+                    write_file(log.with_name(log.name + FAILED), str(status))
+                if status or job == until:
+                    break
+            planned.finish()
+        return status
 
     def tables(self):
-        """Run the stages up to the tables."""
-        jobs = read_analysis(self.file).settings.jobs
-        shared = {"pilot": jobs.points if jobs.toys else 0, "toys": jobs.toys, "points": jobs.points}
-        for name in ("build", "check", *shared, "collect"):
-            for share in range(shared.get(name, 1)):
-                assert self.stage(name, share) == 0, name
+        assert self.run(until="collect") == 0
         return self
 
     def finish(self, *, figures=False):
-        """Run the stages after the tables, and return the exit status of the run."""
-        drawing = ("diagnostics", "changes", "overview", "details", "report")
-        for name in ("look_elsewhere", "verify", *drawing * figures):
-            assert self.stage(name) == 0, name
-        return self.stage("summary")
+        """Run to the end, and return the exit status."""
+        return self.run(
+            without=() if figures else ("diagnostics", "changes", "overview", "details", "report")
+        )
+
+    def outputs(self):
+        """Return the bytes of every file that a run makes, and that users keep or edit."""
+        files = (path for top in ("workspaces", "results", "plots") for path in Path(top).rglob("*"))
+        return {path: path.read_bytes() for path in files if path.is_file()}
+
+    def fresh(self, monkeypatch, edits=None, targets=()):
+        """Return the outputs of a first run on the same inputs and hand edits, in another folder."""
+        with tempfile.TemporaryDirectory() as folder, monkeypatch.context() as elsewhere:
+            for path in filter(Path.is_file, Path().iterdir()):
+                shutil.copy(path, folder)
+            elsewhere.chdir(folder)
+            elsewhere.setattr(self, "file", Path(folder, self.file.name))
+            assert run(["build"]) == 0
+            for path, content in (edits or {}).items():
+                path.write_bytes(content)
+            assert self.run(*targets) == 0
+            return self.outputs()
 
     def table(self, name):
         with self.paths.table(name).open(newline="") as file:

@@ -4,35 +4,12 @@ import os
 import tarfile
 from pathlib import Path
 
-import numpy as np
 import pytest
+from builders import SHAPE_CARD, write_shapes
 
 import limitflow
 from limitflow.cli.main import run
-from limitflow.inputs.root_writing import write_histograms
-from limitflow.stages import reruns
 from limitflow.stages.analysis import read_analysis
-
-CARD = """imax 1
-jmax 1
-kmax 1
-shapes * * shapes.root $CHANNEL/$PROCESS
-bin SR
-observation -1
-bin SR SR
-process signal top
-process 0 1
-rate -1 -1
-lumi lnN 1.1 1.1
-"""
-
-
-def write_shapes(signal):
-    counts = {"SR/data_obs": [110.0, 52.0], "SR/top": [100.0, 50.0], "SR/signal": signal}
-    edges = np.array([0.0, 1.0, 2.0])
-    write_histograms(
-        Path("shapes.root"), {name: (edges, np.array(v), np.array(v) / 100) for name, v in counts.items()}
-    )
 
 
 def test_an_archive_is_listed_and_stored(project, capsys):
@@ -69,12 +46,19 @@ def test_root_files_give_a_working_draft(project):
 
 def test_a_datacard_is_built_again_when_its_shapes_change_even_to_an_older_file(project):
     write_shapes([5.0, 10.0])
-    Path("card.txt").write_text(CARD)
+    Path("card.txt").write_text(SHAPE_CARD)
     assert run(["init", "card.txt"]) == 0
     limit = project.tables().limits()["nominal"]
     assert limit == pytest.approx(limitflow.limit(limitflow.load("card.txt")).observed)
-    stamp = reruns.stamp(read_analysis(project.file), "build")
     write_shapes([10.0, 20.0])
     os.utime("shapes.root", (0, 0))
-    assert reruns.stamp(read_analysis(project.file), "build") != stamp
     assert project.tables().limits()["nominal"] == pytest.approx(limit / 2, rel=1e-3)
+
+
+def test_two_files_of_one_name_become_two_analyses(project):
+    for folder, model in (("one", "search.json"), ("two", "low_counts.json")):
+        Path(folder).mkdir()
+        Path(model).rename(f"{folder}/workspace.json")
+        assert run(["init", f"{folder}/workspace.json", folder]) == 0
+    assert [read_analysis(Path(folder)).name for folder in ("one", "two")] == ["workspace", "workspace_2"]
+    assert [limitflow.load(f"workspaces/{name}").bins for name in ("workspace", "workspace_2")] == [6, 1]

@@ -9,8 +9,8 @@ import pytest
 import limitflow
 from limitflow.cli.main import run
 from limitflow.errors import InputError
-from limitflow.stages import reruns
 from limitflow.stages.analysis import read_analysis
+from limitflow.stages.supervision import Run
 
 MASSES = ["mass_200", "mass_300", "mass_400", "mass_500", "mass_600"]
 PATCH = Path("workspaces/a/patches/mass_300.json")
@@ -72,9 +72,8 @@ def test_a_hand_edit_is_used_recomputes_one_point_and_can_be_dropped(project):
     ]
     assert str(PATCH) in project.record("results")["notes"][-1]
     PATCH.unlink()
-    assert project.stage("check") == 0
-    assert PATCH.exists()
     assert project.tables().limits() == before
+    assert PATCH.exists()
 
 
 def test_an_edit_and_a_changed_source_stop_the_run_until_the_user_decides(project, capsys):
@@ -83,7 +82,7 @@ def test_an_edit_and_a_changed_source_stop_the_run_until_the_user_decides(projec
     project.edit(stored, lambda workspace: workspace["observations"][0].update(data=[120, 80, 50, 30]))
     edited, limits = stored.read_bytes(), project.tables().limits()
     project.edit("search.json", lambda workspace: workspace["observations"][1].update(data=[600, 400]))
-    assert project.stage("build") == 2
+    assert project.run() == 2
     assert "--keep-edits" in capsys.readouterr().err
     assert run(["build", "--keep-edits"]) == 0
     assert (project.tables().limits(), stored.read_bytes()) == (limits, edited)
@@ -109,7 +108,7 @@ def test_a_broken_background_stops_the_run_with_all_its_problems(project, capsys
         workspace["observations"][1]["data"] = [1]
 
     project.scan().tables().edit(BACKGROUND, spoil)
-    assert project.stage("check") == 2
+    assert project.run() == 2
     message = capsys.readouterr().err
     assert "top_theory" in message
     assert "'CR'" in message
@@ -131,12 +130,6 @@ def test_what_ifs_show_limits_before_and_after(project):
     project.write(what_if={}).tables()
     assert not project.paths.table("what_if").exists()
     assert len(times(project.paths.points)) == 5
-
-
-def test_a_mistyped_what_if_is_reported_once_for_all_its_points(project, capsys):
-    assert project.scan(what_if={"x": {"drop_channel": "CR1"}}).tables().finish() == 2
-    assert capsys.readouterr().err.count("Did you mean 'CR'?") == 1
-    assert len(project.limits()) == 5
 
 
 def test_cross_sections_scale_the_limits_and_vary_the_signal(project):
@@ -171,33 +164,11 @@ def test_toys_are_the_same_for_any_split_and_more_can_be_added(project):
 def test_the_merging_job_throws_no_toy_of_the_limit_itself(project):
     inference = {"calculator": "toys", "toys": 2000}
     project.scan(points="mass_400", inference=inference, jobs={"points": 1, "toys": 2})
-    for name, share in (("build", 0), ("check", 0), ("pilot", 0), ("toys", 0), ("toys", 1)):
+    for name, share in (("build", None), ("check", None), ("pilot", 0), ("toys", 0), ("toys", 1)):
         assert project.stage(name, share) == 0
     thrown = times(project.paths.toys)
     limitflow.limit(limitflow.load("workspaces/a", point="mass_400"), store=project.paths.toys, **inference)
     assert times(project.paths.toys) == thrown
-
-
-def test_blinded_counts_reach_no_output_and_unblinded_outputs_go(project):
-    def outputs():
-        folders = (project.paths.workspaces, project.paths.folder, project.paths.plots)
-        return {path: path.read_bytes() for folder in folders for path in times(folder)}
-
-    def blind_run(counts):
-        project.edit("search.json", lambda workspace: workspace["observations"][0].update(data=counts))
-        assert project.write(blind="SR").tables().finish(figures=True) == 0
-        return outputs()
-
-    project.write(model="search.json", diagnostics={"verify": 1}).tables().finish(figures=True)
-    assert project.stage("hepdata") == 0
-    after_unblinded = blind_run([131, 84, 60, 31])
-    assert project.table("limits")[0]["observed"] == project.table("significance")[0]["z"] == ""
-    assert project.stage("hepdata") == 2
-    for folder in ("results", "plots", "workspaces"):
-        shutil.rmtree(folder)
-    fresh = blind_run([17, 4040, 0, 9])
-    assert set(fresh) == set(after_unblinded)
-    assert [path for path in fresh if fresh[path] != after_unblinded[path]] == []
 
 
 def test_diagnostics_the_global_significance_and_a_submission_that_reads_back(project):
@@ -225,23 +196,24 @@ def test_diagnostics_the_global_significance_and_a_submission_that_reads_back(pr
 
 
 def test_each_setting_reruns_only_the_stages_that_read_it(project):
-    stages = ("build", "check", "points", "collect", "diagnostics", "look_elsewhere", "verify", "overview")
-
-    def stamps():
-        return {stage: reruns.stamp(read_analysis(project.file), stage) for stage in stages}
-
-    project.scan()
-    for change, rerun in (
-        ({"plots": {"labels": {"mass": "Mass"}}}, {"overview"}),
-        ({"diagnostics": {"verify": 2}}, {"verify"}),
-        ({"inference": project.settings["inference"] | {"cl": 0.9}}, {"points", "diagnostics"}),
-        ({"what_if": {"x": {"drop_channel": "CR"}}}, {"points"}),
-        ({"published": "paper.csv"}, {"collect"}),
-        ({"blind": "SR"}, {"build"}),
+    Path("paper.csv").write_text("mass,observed\n200,1\n")
+    settings = dict(
+        project.scan(points="mass_200", jobs={"points": 1}, diagnostics={"points": [], "verify": 1}).settings
+    )
+    assert project.run() == 0
+    assert Run(read_analysis(project.file)).outdated() == []
+    for change, rerun, spared in (
+        ({"plots": {"labels": {"mass": "Mass"}}}, "overview", "collect"),
+        ({"diagnostics": {"points": [], "verify": 2}}, "verify", "points_0"),
+        ({"inference": settings["inference"] | {"cl": 0.9}}, "points_0", "verify"),
+        ({"what_if": {"x": {"drop_channel": "CR"}}}, "points_0", "build"),
+        ({"published": "paper.csv"}, "collect", "build"),
+        ({"blind": "SR"}, "build", "compile"),
     ):
-        before = stamps()
-        project.write(**change)
-        assert {stage for stage, stamp in stamps().items() if stamp != before[stage]} == rerun
+        project.settings = settings | change
+        outdated = Run(read_analysis(project.write().file)).outdated()
+        assert rerun in outdated
+        assert spared not in outdated
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,13 @@ from dataclasses import replace
 
 import pyhf
 import pytest
-from builders import background_only, signal_patch
+from builders import background_only, signal_patch, write_study
 
 import limitflow as lf
+from limitflow.files import write_file
+from limitflow.workspace import rebuilding
 from limitflow.workspace.blinding import blinded
-from limitflow.workspace.store import read_stored, write_study
+from limitflow.workspace.store import read_stored
 from limitflow.workspace.study import Axis, Binning, Point, Region, Study
 
 
@@ -156,3 +158,46 @@ def test_an_edited_placeholder_is_never_kept_as_data(tmp_path):
     edit(tmp_path / "background.json", reverse_channels)
     with pytest.raises(lf.InputError, match="blinded channels have changed"):
         write_study(study(), tmp_path, keep_edits=True)
+
+
+def test_what_a_killed_build_wrote_is_not_taken_for_a_hand_edit(tmp_path, monkeypatch):
+    def killed_at_the_second_patch(path, content):
+        if path.name == "mass_200.json":
+            raise KeyboardInterrupt
+        write_file(path, content)
+
+    write_study(study(), tmp_path)
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(rebuilding, "write_file", killed_at_the_second_patch)
+        write_study(study(signals=(7.0, 8.0)), tmp_path)
+    assert write_study(study(), tmp_path) == []
+    assert yields(tmp_path) == [40, 5, 20]
+
+
+@pytest.mark.parametrize(("to", "name"), [("pyhf", "a.json"), ("hs3", "a.json"), ("xml", "a.xml")])
+def test_a_blind_model_stays_blind_in_every_format(tmp_path, to, name):
+    model = lf.load(study(), point="mass_100", blind="SR")
+    lf.convert(model, to=to, output=tmp_path / name)
+    found = lf.limit(lf.load(tmp_path / name), calculator="asymptotic")
+    assert found.observed is None
+    assert found.expected == pytest.approx(lf.limit(model, calculator="asymptotic").expected, rel=1e-3)
+    if to == "pyhf":
+        assert pyhf.Workspace(json.loads((tmp_path / name).read_text())).model().config.poi_name == "mu"
+
+
+def test_a_copy_of_a_stored_blind_workspace_stays_blind(tmp_path):
+    write_study(blinded(study(), ["SR"]), tmp_path / "stored")
+    assert lf.load((tmp_path / "stored/background.json").rename(tmp_path / "copy.json")).blind == ("SR",)
+
+
+@pytest.mark.parametrize(
+    "observations",
+    [
+        [{"name": "SR", "data": data}, {"name": "CR", "data": [48]}]
+        for data in ("7771 ", [[7771]], 7771, [-7771], [7771, 7771], {"bin": 7771}, ["n=7771"])
+    ]
+    + [{"SR": [7771]}, [{"name": "sr", "data": "7771 "}], [{"data": "7771 "}], [["SR", 7771]]],
+)
+def test_no_message_shows_malformed_blind_counts(observations):
+    workspace = background_only() | {"observations": observations}
+    assert "7771" not in str(lf.check(workspace, blind="SR").to_dict())

@@ -1,12 +1,18 @@
 import shlex
 import sys
 
-from limitflow.stages import reruns, supervision
+from limitflow.stages import supervision
 
 ANALYSIS = supervision.chosen_analysis(workflow.overwrite_configfiles, workflow.config_settings.config)
 PATHS = ANALYSIS.paths
 JOBS = ANALYSIS.settings.jobs
 CORES = workflow.resource_settings.cores or 1
+
+# What a job reads is known only once it has run, so each leaves a receipt. Where that no longer holds,
+# the job's trigger file is touched. Snakemake does the rest.
+RUN = supervision.Run(ANALYSIS)
+if not workflow.remote_exec:
+    RUN.touch_triggers()
 
 
 wildcard_constraints:
@@ -18,17 +24,17 @@ def stage(name, options=""):
     words = [sys.executable, "-m", "limitflow", "stage", name, str(ANALYSIS.file)]
     command = shlex.join(words).replace("{", "{{").replace("}", "}}")
     on_failure = "{{ echo $? > {log:q}" + supervision.FAILED + "; exit 1; }}"
-    return f"{command} {options} --stamp {{params[0]}} --threads {{threads}} 2> {{log:q}} || {on_failure}"
-
-
-def depends_on(name):
-    """Return a digest of the settings and files that a stage reads. A new digest reruns the rule."""
-    return reruns.stamp(ANALYSIS, name)
+    return f"{command} {options} --threads {{threads}} --inputs {{input:q}} 2> {{log:q}} || {on_failure}"
 
 
 onstart:
-    supervision.start(PATHS, afresh=workflow.dag_settings.forceall)
+    RUN.aim_at(workflow.dag_settings.targets)
+    RUN.start(afresh=workflow.dag_settings.forceall)
+
+
+onsuccess:
+    RUN.finish()
 
 
 onerror:
-    supervision.explain_failure(PATHS)
+    RUN.finish()

@@ -1,19 +1,18 @@
 # Starting Python costs more than a thousand fits, so a job takes many points.
 # Within a job, a result is computed again only if its provenance would differ.
 
-READY = [PATHS.model, ancient(PATHS.done("compile"))]
+READY = [PATHS.done("check"), ancient(PATHS.done("compile"))]
 
 
 rule pilot:
     """Find out how many toys each point needs. Only if `jobs: {toys: N}` splits them."""
     input:
+        PATHS.trigger("pilot_{share}"),
         READY,
     output:
         PATHS.done("pilot_{share}"),
     log:
-        PATHS.log("pilot_{share}"),
-    params:
-        depends_on("points"),
+        PATHS.job_log("pilot_{share}"),
     threads: max(1, CORES // JOBS.points)
     priority: 1
     resources:
@@ -26,13 +25,12 @@ rule pilot:
 rule toys:
     """Throw one share of the toys of every point that needs them."""
     input:
+        PATHS.trigger("toys_{share}"),
         [PATHS.done(f"pilot_{share}") for share in range(JOBS.points)],
     output:
         PATHS.done("toys_{share}"),
     log:
-        PATHS.log("toys_{share}"),
-    params:
-        depends_on("points"),
+        PATHS.job_log("toys_{share}"),
     threads: max(1, CORES // max(1, JOBS.toys))
     priority: 1
     resources:
@@ -45,14 +43,13 @@ rule toys:
 rule points:
     """Compute CLs, the limits and the significance of one share of the points."""
     input:
+        PATHS.trigger("points_{share}"),
         READY,
         [PATHS.done(f"toys_{share}") for share in range(JOBS.toys)],
     output:
         PATHS.done("points_{share}"),
     log:
-        PATHS.log("points_{share}"),
-    params:
-        depends_on("points"),
+        PATHS.job_log("points_{share}"),
     threads: max(1, CORES // JOBS.points)
     priority: 1
     resources:
@@ -66,16 +63,15 @@ rule collect:
     """Pick the best region of each point, and write the tables."""
     localrule: True
     input:
-        PATHS.model,
+        PATHS.trigger("collect"),
+        PATHS.done("check"),
         [PATHS.done(f"points_{share}") for share in range(JOBS.points)],
     output:
-        PATHS.results,
+        PATHS.done("collect"),
         PATHS.limits,
         PATHS.significance,
     log:
-        PATHS.log("collect"),
-    params:
-        depends_on("collect"),
+        PATHS.job_log("collect"),
     priority: 1
     shell:
         stage("collect")
@@ -84,14 +80,13 @@ rule collect:
 rule diagnostics:
     """Examine the fit at the chosen points."""
     input:
+        PATHS.trigger("diagnostics"),
         READY,
-        PATHS.results,
+        PATHS.done("collect"),
     output:
-        PATHS.diagnostics,
+        PATHS.done("diagnostics"),
     log:
-        PATHS.log("diagnostics"),
-    params:
-        depends_on("diagnostics"),
+        PATHS.job_log("diagnostics"),
     threads: max(1, CORES // 2)
     priority: 1
     resources:
@@ -104,13 +99,12 @@ rule diagnostics:
 rule look_elsewhere:
     """Find the global significance of the largest excess in a scan."""
     input:
+        PATHS.trigger("look_elsewhere"),
         READY,
     output:
-        PATHS.global_significance,
+        PATHS.done("look_elsewhere"),
     log:
-        PATHS.log("look_elsewhere"),
-    params:
-        depends_on("look_elsewhere"),
+        PATHS.job_log("look_elsewhere"),
     threads: max(1, CORES // 2)
     resources:
         mem_mb=2000,
@@ -122,13 +116,12 @@ rule look_elsewhere:
 rule verify:
     """Let pyhf recompute the likelihood at the minima of a few points."""
     input:
+        PATHS.trigger("verify"),
         READY,
     output:
-        PATHS.verification,
+        PATHS.done("verify"),
     log:
-        PATHS.log("verify"),
-    params:
-        depends_on("verify"),
+        PATHS.job_log("verify"),
     resources:
         mem_mb=4000,
         runtime=30,
@@ -139,14 +132,13 @@ rule verify:
 rule changes:
     """Measure how each treatment of the histograms moves the expected limit."""
     input:
-        rules.build.output,
+        PATHS.trigger("changes"),
+        PATHS.done("build"),
         ancient(PATHS.done("compile")),
     output:
-        PATHS.changes,
+        PATHS.done("changes"),
     log:
-        PATHS.log("changes"),
-    params:
-        depends_on("changes"),
+        PATHS.job_log("changes"),
     resources:
         mem_mb=2000,
         runtime=30,

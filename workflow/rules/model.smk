@@ -4,28 +4,26 @@ if ANALYSIS.is_demo:
 
     rule simulate:
         localrule: True
+        input:
+            PATHS.trigger("simulate"),
         output:
-            ANALYSIS.source_files(),
+            PATHS.done("simulate"),
         log:
-            PATHS.log("simulate"),
-        params:
-            depends_on("simulate"),
+            PATHS.job_log("simulate"),
         shell:
             stage("simulate")
 
 
 rule build:
-    """Turn the histograms, or the model, into workspaces."""
+    """Turn the histograms, or the model, into workspaces, unless the analysis does not fit them."""
     localrule: True
     input:
-        ANALYSIS.source_files() if ANALYSIS.is_demo else [],
+        PATHS.trigger("build"),
+        PATHS.done("simulate") if ANALYSIS.is_demo else [],
     output:
-        PATHS.sources,
         PATHS.done("build"),
     log:
-        PATHS.log("build"),
-    params:
-        depends_on("build"),
+        PATHS.job_log("build"),
     shell:
         stage("build")
 
@@ -34,13 +32,12 @@ rule check:
     """Check the workspaces as they now are, hand edits included, and list their points."""
     localrule: True
     input:
+        PATHS.trigger("check"),
         rules.build.output,
     output:
-        PATHS.model,
+        PATHS.done("check"),
     log:
-        PATHS.log("check"),
-    params:
-        depends_on("check"),
+        PATHS.job_log("check"),
     shell:
         stage("check")
 
@@ -49,11 +46,11 @@ rule compile:
     """Compile the engine once, while the workspaces are built, and not in every job."""
     localrule: True
     priority: 2
+    input:
+        PATHS.trigger("compile"),
     output:
         PATHS.done("compile"),
     log:
-        PATHS.log("compile"),
-    params:
-        depends_on("compile"),
+        PATHS.job_log("compile"),
     shell:
         stage("compile")

@@ -2,15 +2,14 @@ rule overview:
     """Draw the figures of all points: limits, p-values, contours."""
     localrule: True
     input:
-        PATHS.results,
-        PATHS.global_significance,
+        PATHS.trigger("overview"),
+        PATHS.done("collect"),
+        PATHS.done("look_elsewhere"),
     output:
         PATHS.main_figures,
         PATHS.done("overview"),
     log:
-        PATHS.log("overview"),
-    params:
-        depends_on("overview"),
+        PATHS.job_log("overview"),
     shell:
         stage("overview")
 
@@ -19,14 +18,12 @@ rule details:
     """Draw the diagnostics."""
     localrule: True
     input:
-        PATHS.results,
-        PATHS.diagnostics,
+        PATHS.trigger("details"),
+        PATHS.done("diagnostics"),
     output:
         PATHS.done("details"),
     log:
-        PATHS.log("details"),
-    params:
-        depends_on("details"),
+        PATHS.job_log("details"),
     priority: 1
     shell:
         stage("details")
@@ -35,16 +32,13 @@ rule details:
 rule report:
     localrule: True
     input:
-        rules.overview.output,
-        rules.details.output,
-        PATHS.verification,
-        PATHS.changes,
+        PATHS.trigger("report"),
+        [PATHS.done(job) for job in ("overview", "details", "verify", "changes")],
     output:
+        PATHS.done("report"),
         PATHS.report,
     log:
-        PATHS.log("report"),
-    params:
-        depends_on("report"),
+        PATHS.job_log("report"),
     shell:
         stage("report")
 
@@ -53,16 +47,13 @@ rule summary:
     """Print the answer, and fail if any point did."""
     localrule: True
     input:
-        PATHS.report,
-        PATHS.results,
-        PATHS.model,
+        PATHS.trigger("summary"),
+        PATHS.done("report"),
     output:
         PATHS.summary,
         PATHS.done("summary"),
     log:
-        PATHS.log("summary"),
-    params:
-        depends_on("summary"),
+        PATHS.job_log("summary"),
     shell:
         stage("summary")
 
@@ -71,12 +62,12 @@ rule hepdata:
     """Write a HEPData submission. It needs a run in which no point failed."""
     localrule: True
     input:
-        rules.summary.output,
+        PATHS.trigger("hepdata"),
+        PATHS.done("summary"),
     output:
-        directory(PATHS.hepdata),
+        PATHS.done("hepdata"),
+        PATHS.submission,
     log:
-        PATHS.log("hepdata"),
-    params:
-        depends_on("hepdata"),
+        PATHS.job_log("hepdata"),
     shell:
         stage("hepdata")

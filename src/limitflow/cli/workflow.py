@@ -1,7 +1,7 @@
 """The commands around analysis.yaml."""
 
-import logging
 from argparse import REMAINDER
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -51,15 +51,14 @@ def _run(analysis: Path | None = None, **options: Any) -> int:
     return run(find_analysis(analysis), **options)
 
 
-def _stage(stage: str, analysis: Path, **options: Any) -> None:
+def _stage(stage: str, analysis: Path, inputs: Sequence[Path] = (), **options: Any) -> None:
     from limitflow.stages.analysis import read_analysis
-    from limitflow.stages.job import Job
+    from limitflow.stages.job import run_job
 
-    logging.getLogger("limitflow.stages").setLevel(logging.INFO)
     module, function = STAGES[stage].split(".")
-    job = Job(read_analysis(analysis), stage, **options)
-    getattr(import_module(f"limitflow.stages.{module}"), function)(job)
-    job.mark_done()
+    work = getattr(import_module(f"limitflow.stages.{module}"), function)
+    after = [path.stem for path in inputs if path.suffix == ".done"]
+    run_job(work, read_analysis(analysis), stage, after=after, **options)
 
 
 def _cores(text: str) -> str:
@@ -122,7 +121,7 @@ COMMANDS = (
             Option("stage", choices=STAGES),
             Option("analysis", type=Path),
             Option("--share", type=shared.whole),
-            Option("--stamp"),
+            Option("--inputs", nargs="*", type=Path),
             shared.THREADS,
         ),
         _stage,

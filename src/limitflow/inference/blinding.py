@@ -9,6 +9,7 @@ from limitflow.arrays import Bools, Floats
 from limitflow.engine.minimise import minimise
 from limitflow.engine.model import Model
 from limitflow.errors import InputError
+from limitflow.workspace.blinding import with_blind_marks
 from limitflow.workspace.edits import replace_observed
 from limitflow.workspace.layout import Constraint, Layout
 
@@ -93,4 +94,4 @@ def _background_fit(model: Model) -> Floats:
 def _with_layout(model: Model, layout: Layout, blind: tuple[str, ...]) -> Model:
     parts = zip(layout.channels, np.split(layout.observed, layout.channel_start[1:-1]), strict=True)
     workspace = replace_observed(model.workspace, {name: part.tolist() for name, part in parts})
-    return Model(layout, workspace, point=model.point, blind=blind)
+    return Model(layout, with_blind_marks(workspace, blind), point=model.point, blind=blind)

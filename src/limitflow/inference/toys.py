@@ -15,9 +15,10 @@ import numpy as np
 
 from limitflow.arrays import Floats, Ints
 from limitflow.engine.model import Model
-from limitflow.errors import ComputationError, InputError
+from limitflow.errors import ComputationError
 from limitflow.files import replacing
 from limitflow.inference.options import Options
+from limitflow.provenance import digest, toy_folder
 from limitflow.threads import spread
 from limitflow.workspace.layout import Constraint
 
@@ -97,10 +98,8 @@ class Ensemble:
         self._blocks: dict[tuple[int, int], Toys] = {}
         self._folder = None
         if options.store is not None and purpose is not None:
-            name = repr(
-                (FORMAT_VERSION, model.digest, int(options.seed), stream, purpose, type(self.source).__name__)
-            )
-            self._folder = Path(options.store) / hashlib.sha256(name.encode()).hexdigest()[:20]
+            name = repr((int(options.seed), stream, purpose, type(self.source).__name__))
+            self._folder = Path(options.store, toy_folder(model.digest), digest(name.encode())[:20])
 
     def take(self, count: int) -> Toys:
         """Return the first `count` toys."""
@@ -126,8 +125,8 @@ class Ensemble:
         if self._folder is None:
             return self._make(*block)
         path = self._folder / f"{block[0]}_{block[1]}.npz"
-        if path.exists():
-            return _read(path)
+        if (toys := _read(path)) is not None:
+            return toys
         toys = self._make(*block)
         with replacing(path) as draft:
             np.savez(draft, version=FORMAT_VERSION, values=toys.values, failed_data=toys.failed_data)
@@ -141,14 +140,15 @@ class Ensemble:
         return Toys(values, data[np.isnan(values).any(axis=1)])
 
 
-def _read(path: Path) -> Toys:
+def _read(path: Path) -> Toys | None:
+    """Return None for a block that is absent or damaged, and so must be thrown."""
     from zipfile import BadZipFile
 
     try:
         with path.open("rb") as file, np.load(file) as stored:
             return Toys(stored["values"], stored["failed_data"])
-    except (BadZipFile, EOFError, KeyError, ValueError) as error:
-        raise InputError(f"{path}: these stored toys are damaged. Delete the file to redo them.") from error
+    except (BadZipFile, EOFError, KeyError, ValueError, OSError):
+        return None
 
 
 def report_failures(

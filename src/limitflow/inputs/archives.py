@@ -7,12 +7,11 @@ import tarfile
 import zipfile
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from limitflow.errors import InputError
-from limitflow.files import read_file
+from limitflow.files import find, read_file
 from limitflow.size_limits import Limit
 from limitflow.workspace.compression import DAMAGE, check_compression, decompressed, is_compressed
 from limitflow.workspace.documents import looks_like_json
@@ -80,8 +79,7 @@ def _unpack(content: bytes, origin: str) -> Members:
 
 def json_files(folder: Path) -> list[Path]:
     """Return the files that reading a folder as a model depends on."""
-    paths = list(islice(folder.rglob("*"), Limit.MEMBERS.most + 1))
-    Limit.MEMBERS.enforce(len(paths), folder)
+    paths = find(folder, "**/*")
     return sorted(
         path for path in paths if _is_wanted(path.relative_to(folder).as_posix()) and not path.is_dir()
     )

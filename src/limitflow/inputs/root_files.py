@@ -11,6 +11,7 @@ import numpy as np
 
 from limitflow.arrays import Floats
 from limitflow.errors import InputError, suggest
+from limitflow.files import note_reading
 from limitflow.size_limits import Limit
 
 _OPEN_AT_ONCE = 200  # Systems limit open files. Past this, the file that has idled longest is closed.
@@ -117,7 +118,7 @@ class RootFiles:
         if path in self._open:
             self._open[path] = self._open.pop(path)
             return self._open[path]
-        if not os.path.isfile(path):  # noqa: PTH113 (never raises)
+        if not os.path.isfile(note_reading(path)):  # noqa: PTH113 (never raises)
             nearest = suggest(path.name, sorted(file.name for file in path.parent.glob("*.root")))
             hint = nearest if path.parent.is_dir() else f"The folder {path.parent} does not exist."
             raise InputError(f"{path}: no such ROOT file. {hint}")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,6 @@ class Translation:
 
     def __init__(self, origin: object, drop: Iterable[str] = ()) -> None:
         self.origin = str(origin)
-        self.files: set[Path] = set()  # those opened besides the main one
         self._findings = Findings(self.origin)
         self._drop = dict.fromkeys([drop] if isinstance(drop, str) else drop, False)
         self._droppable: dict[str, None] = {}

@@ -47,10 +47,6 @@ class WhatIf(Section):
             raise ValueError(f"it changes nothing. Give one of: {', '.join(type(self).model_fields)}")
         return self
 
-    @property
-    def files(self) -> list[Path]:
-        return [self.combine.model, *self.combine.patch] if self.combine else []
-
     def gives_counts_of(self, channel: str) -> bool:
         return matches(channel, self.observed)
 

@@ -1,6 +1,8 @@
 """YAML as people type it, checked against a strict schema, with line numbers in every error."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias, TypeVar, get_args
 
@@ -82,6 +84,14 @@ class YamlFile:
         """Name the file, the line and the keys that lead to a value."""
         keys = ".".join(str(step) for step in place if isinstance(step, str))
         return f"{self.path}, line {self._lines[self._existing(place)]}" + (f": {keys}" if keys else "")
+
+    @contextmanager
+    def blaming(self, *place: str | int) -> Iterator[None]:
+        """Put a place in this file before any InputError from inside the block."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.where(*place)}: {error}") from None
 
     def _compose(self) -> yaml.Node | None:
         source = read_file(self.path, Limit.TEXT_SIZE)

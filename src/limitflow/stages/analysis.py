@@ -1,21 +1,23 @@
 """An analysis.yaml, read and checked."""
 
+import os
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from limitflow.errors import InputError, suggest
+from limitflow.files import from_here, witnessed
 from limitflow.inputs import demo
-from limitflow.inputs.archives import json_files
 from limitflow.inputs.histograms.config import HistogramAnalysis
-from limitflow.inputs.histograms.sources import input_files
 from limitflow.inputs.what_if import WhatIf
 from limitflow.inputs.yaml_files import YamlFile
 from limitflow.present.settings import PlotSettings
 from limitflow.stages.paths import Paths
+from limitflow.stages.records import earlier, write_record
 from limitflow.stages.settings import ModelSource, Settings
+from limitflow.workspace.rebuilding import last_build
 
 FILE_NAME = "analysis.yaml"
 
@@ -42,7 +44,7 @@ class Analysis:
     @property
     def folder(self) -> Path:
         """What the paths in the file are relative to."""
-        return self.paths.simulation if self.is_demo else self.file.parent
+        return self.paths.simulation if self.is_demo else self.yaml.path.parent
 
     @property
     def blind(self) -> list[str]:
@@ -66,21 +68,64 @@ class Analysis:
         labels = self.source.labels if isinstance(self.source, HistogramAnalysis) else {}
         return plots.model_copy(update={"labels": labels | plots.labels})
 
+    @property
+    def built(self) -> list[Any]:
+        """What the last build wrote into workspaces/, which of it is gone, and whose the folders are."""
+        folder, last = self.paths.workspaces, last_build(self.paths.workspaces)
+        missing = [name for name in last.files if not (folder / name).is_file()]
+        return [asdict(last), missing, self.identity, *map(earlier, self.paths.owners)]
+
+    @property
+    def identity(self) -> str:
+        return "demo" if self.is_demo else os.path.relpath(self.file.resolve(), Path.cwd())
+
     def path(self, written: str) -> Path:
         return self.folder / Path(written).expanduser()
 
-    def source_files(self) -> list[Path]:
-        """Return the files that the workspaces are built from, as far as they are known without reading."""
-        if self.is_demo:
-            return [self.folder / name for name in demo.FILES]
-        if isinstance(self.source, HistogramAnalysis):
-            return input_files(self.source, self.folder, self.blind)
-        return files_of(map(self.path, (self.source.model, *self.source.patches)))
+    def check_owner(self) -> None:
+        """Refuse to use the folders of another analysis with the same name."""
+        if (owner := owner_of(self.name)) not in (None, self.identity):
+            raise InputError(
+                f"{self.yaml.path} is called '{self.name}', and so is {owner}, whose model and results are "
+                f"in {self.paths.workspaces} and {self.paths.folder}. Give this one a line such as "
+                f"`name: {self.name}_2`."
+            )
+
+    def take_ownership(self) -> None:
+        for path in self.paths.owners:
+            if earlier(path) != (content := {"analysis": self.identity}):
+                with witnessed(None):  # it outlasts every run
+                    write_record(path, "owner", content)
+
+    def lock(self) -> AbstractContextManager[object]:
+        """Keep other runs out until the result is closed, or this process ends."""
+        from filelock import FileLock, Timeout
+
+        self.paths.local.mkdir(parents=True, exist_ok=True)
+        try:
+            return FileLock(self.paths.local / "lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(
+                f"Another run of '{self.name}' is under way here. Wait for it, or stop it."
+            ) from None
+
+
+def owner_of(name: str) -> str | None:
+    """Return the analysis that has used this name in the working folder, if it still has that name."""
+    for path in Paths(name).owners:
+        if (owner := earlier(path).get("analysis")) == "demo":
+            return "demo"
+        if isinstance(owner, str) and Path(owner).is_file():
+            with suppress(InputError):  # if it is being edited, it may well keep its name
+                if read_analysis(Path(owner)).name != name:
+                    continue
+            return owner
+    return None
 
 
 def read_analysis(path: Path) -> Analysis:
     """Read an analysis.yaml, or the one in a folder."""
-    yaml = YamlFile(path / FILE_NAME if path.is_dir() else path)
+    yaml = YamlFile(from_here(path / FILE_NAME if path.is_dir() else path))
     if not isinstance(yaml.content, dict) or not yaml.content:
         raise InputError(f"{yaml.path} holds no `key: value` lines. `limitflow init` writes a first draft.")
     schema = ModelSource if "model" in yaml.content else HistogramAnalysis
@@ -91,11 +136,6 @@ def read_analysis(path: Path) -> Analysis:
     source = yaml.validate(ModelSource, own) if "model" in own else yaml.validate(HistogramAnalysis, own)
     named_after = yaml.path.resolve().parent.name if yaml.path.stem == "analysis" else yaml.path.stem
     return Analysis(yaml, settings.name or default_name(named_after), settings, source)
-
-
-def files_of(models: Iterable[Path]) -> list[Path]:
-    """Return the paths, with the JSON files of a folder in its place."""
-    return [file for path in models for file in (json_files(path) if path.is_dir() else [path])]
 
 
 def default_name(text: str) -> str:

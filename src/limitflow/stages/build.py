@@ -1,22 +1,22 @@
 """From the histograms, or a finished model, to the folder of workspaces."""
 
-import shutil
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from limitflow.errors import InputError
+from limitflow.files import files_read, witnessed
 from limitflow.inputs.point_names import coordinate
 from limitflow.inputs.sources import read_study
-from limitflow.provenance import digest, provenance
-from limitflow.stages import reruns
+from limitflow.provenance import provenance
+from limitflow.stages import ownership
 from limitflow.stages.analysis import Analysis
-from limitflow.stages.job import Job, logged
-from limitflow.stages.paths import Paths
-from limitflow.stages.records import earlier, write_record
+from limitflow.stages.gate import check_analysis
+from limitflow.stages.job import Job, run_job
+from limitflow.stages.receipts import Receipts
+from limitflow.stages.records import logged, write_record
 from limitflow.stages.settings import ModelSource
 from limitflow.workspace.problems import some
-from limitflow.workspace.store import write_study
+from limitflow.workspace.rebuilding import Update, plan_update
 from limitflow.workspace.study import Study
 
 
@@ -29,29 +29,53 @@ def simulate(job: Job) -> None:
 
 def build(job: Job) -> None:
     analysis = job.analysis
-    _forget_unblinded(job.paths, analysis.blind)
-    before = reruns.states(analysis.source_files())
     with logged() as said:
-        study = read_source(analysis)
-        store(analysis, study)
-    files = [*analysis.source_files(), *study.files]
-    # The digest of a source would change with the counts that it hides.
-    digests = {} if analysis.blind else {_shown(path, analysis): digest(path) for path in files}
+        study, files, update = _plan(analysis)
+    _store(job.receipts, update)
+    _ = analysis.built  # noted only now, so that the next run builds if this is no longer there
+    # A source's digest would change with the counts that it hides, and a simulated one's with the time.
+    shown = [] if study.blind or analysis.is_demo else files
+    digests = {_shown(path, analysis): job.receipts.digests.of(path) or "" for path in shown}
     content = {"notices": said, "provenance": provenance(digests, {"blind": analysis.blind})}
     write_record(job.paths.sources, "sources", content)
-    job.watch(reruns.states(study.files) | reruns.states(analysis.source_files()) | before)
     job.say(f"{describe(study)} in {job.paths.workspaces}")
 
 
 def build_now(analysis: Analysis, *, keep_edits: bool = False) -> str:
     """Write the workspaces outside the workflow, and return what to tell the user."""
-    if analysis.is_demo:
-        simulate(Job(analysis, "simulate"))
-    _forget_unblinded(analysis.paths, analysis.blind)
-    study = read_source(analysis)
-    edited = store(analysis, study, keep_edits=keep_edits)
-    lines = [f"Note: {note}" for note in study.notes] + [f"Kept the hand edit in {path}" for path in edited]
+    analysis.check_owner()
+    with analysis.lock():
+        if analysis.is_demo:
+            run_job(simulate, analysis, "simulate")
+        study, _, update = _plan(analysis, keep_edits=keep_edits)
+        _store(Receipts(analysis), update)
+    lines = [f"Note: {note}" for note in study.notes]
+    lines += [f"Kept the hand edit in {path}" for path in update.edited]
     return "\n".join([*lines, f"Built {describe(study)} in {analysis.paths.workspaces}"])
+
+
+def _plan(analysis: Analysis, *, keep_edits: bool = False) -> tuple[Study, list[Path], Update]:
+    """Return the study, the files that it is read from, and what the workspaces need."""
+    folder = analysis.paths.workspaces
+    with files_read() as read:
+        study = read_source(analysis)
+    files = [path for path in dict.fromkeys(read) if path.is_file()]
+    if inside := [path for path in files if path.resolve().is_relative_to(folder.resolve())]:
+        raise InputError(
+            f"{analysis.yaml.path}: {some(inside, 1)} lies in {folder}, which this analysis writes to. "
+            "Give the analysis another `name`, or move the file."
+        )
+    return study, files, plan_update(study, folder, keep_edits=keep_edits)
+
+
+def _store(receipts: Receipts, update: Update) -> None:
+    """Check the whole analysis against the new model, and only then touch a file."""
+    with witnessed(None):
+        check_analysis(receipts.analysis, update.study())
+        ownership.note_unblinding(receipts)
+        ownership.forget_unblinded(receipts)
+    receipts.analysis.take_ownership()
+    update.apply()
 
 
 def read_source(analysis: Analysis) -> Study:
@@ -80,19 +104,6 @@ def read_source(analysis: Analysis) -> Study:
     return replace(study, axes=tuple(source.axes) or study.axes)
 
 
-def store(analysis: Analysis, study: Study, *, keep_edits: bool = False) -> list[Path]:
-    """Bring the workspaces up to date, and return those that hold hand edits."""
-    folder = analysis.paths.workspaces
-    if inside := [
-        path for path in analysis.source_files() if path.resolve().is_relative_to(folder.resolve())
-    ]:
-        raise InputError(
-            f"{analysis.yaml.path}: {some(inside, 1)} lies in {folder}, which this analysis writes to. "
-            "Give the analysis another `name`, or move the file."
-        )
-    return write_study(study, folder, keep_edits=keep_edits)
-
-
 def describe(study: Study) -> str:
     names = {point.name for region in study.regions for point in region.points}
     points = f"{len(names)} signal point{'s' * (len(names) > 1)}" if names else "one complete model"
@@ -101,19 +112,3 @@ def describe(study: Study) -> str:
 
 def _shown(path: Path, analysis: Analysis) -> str:
     return str(path.relative_to(analysis.folder) if path.is_relative_to(analysis.folder) else path)
-
-
-def _forget_unblinded(paths: Paths, blind: Sequence[str]) -> None:
-    """Delete the outputs of any run that saw a channel which is blind now."""
-    record = paths.jobs / "blind.json"
-    if not set(blind) <= set(earlier(record).get("channels", ())):
-        outputs = [
-            Path(name)
-            for stage in ("overview", "details")
-            for name in earlier(paths.drawn(stage)).get("files", ())
-        ]
-        running = {paths.log(name) for name in ("build", "compile", "simulate")}
-        outputs += [log for log in paths.logs.glob("*.log") if log not in running]
-        for path in (*outputs, *paths.answers()):
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-    write_record(record, "blind", {"channels": list(blind)})

@@ -33,8 +33,6 @@ def changes(job: Job) -> None:
     write_record(job.paths.changes, "changes", {"changes": rows, "provenance": made})
     if rows:
         write_csv(job.paths.table("changes"), Table(list(rows[0]), [list(row.values()) for row in rows]))
-    else:
-        job.paths.table("changes").unlink(missing_ok=True)
 
 
 def measure_changes(
@@ -98,7 +96,7 @@ def _expected(study: Study, cl: float) -> dict[str | None, float | None]:
     names: list[str | None] = [point.name for point in study.regions[0].points]
     for point in names or [None]:
         try:
-            model = load(replace(study, notes=()), point=point)
+            model = load(study, point=point, announce=False)
             limits[point] = limit(model, cl=cl, calculator="asymptotic").expected[2]
         except (InputError, ComputationError):
             limits[point] = None

@@ -1,14 +1,18 @@
 """Merging the results of all points and regions into results.json."""
 
 from collections import defaultdict
-from pathlib import Path
+from typing import Any
 
-from limitflow.errors import InputError
+from pydantic import TypeAdapter
+
 from limitflow.provenance import digest, provenance
 from limitflow.stages.job import Job
+from limitflow.stages.ownership import keep_toys
 from limitflow.stages.records import Record, read_record, write_record
 from limitflow.stages.references import Paper, Theory
 from limitflow.stages.tables import write_tables
+
+_SECTIONS = TypeAdapter(dict[str, Any])
 
 
 def collect(job: Job) -> None:
@@ -20,17 +24,16 @@ def collect(job: Job) -> None:
     for entry in model["points"]:
         regions[entry["point"]].append(entry["region"])
     notices = [notice for notice in model["notices"] if notice not in model["notes"]]
-    used: set[Path] = set()
+    toys: set[str | None] = set()
 
     def answers(point: str, what_if: str | None) -> dict[str | None, Record]:
         found = {}
         for region in regions[point]:
-            used.add(path := paths.point(point, region, what_if))
-            if not path.exists():
-                raise InputError(f"{path} has been deleted. Run with --forceall to compute it again.")
-            found[region] = record = read_record(path)
+            found[region] = record = read_record(paths.point(point, region, what_if))
             notices.extend(record.pop("notices"))
-            del record["provenance"], record["point"]
+            if record["status"] != "no signal":
+                toys.add(record.pop("toy_folder", None))
+            del record["provenance"], record["point"], record["checksum"]
         return found
 
     points = []
@@ -46,12 +49,14 @@ def collect(job: Job) -> None:
                 "what_if": {name: best_region(answers(point, name)) for name in settings.what_if},
             }
         )
-    for stale in set(paths.points.rglob("*.json")) - used:
-        stale.unlink()
+    if None not in toys:  # or else a point has failed, and its toys may hold once it is mended
+        keep_toys(paths, toys)
 
     tables = filter(None, (settings.cross_sections.file, settings.published))
     inputs = model["provenance"]["inputs"] | {name: digest(analysis.path(name)) for name in tables}
-    chosen = settings.model_dump(mode="json", include={"what_if", "cross_sections"}, exclude_defaults=True)
+    sections = {"what_if": settings.what_if, "cross_sections": settings.cross_sections}
+    dumped = _SECTIONS.dump_python(sections, mode="json", exclude_defaults=True)
+    chosen = {name: section for name, section in dumped.items() if section}
     options = settings.inference.model_dump(exclude={"look_elsewhere"}) | analysis.selection | chosen
     results = {key: model[key] for key in ("analysis", "axes", "regions", "blind", "binning", "notes")} | {
         "cl": settings.inference.cl,

@@ -11,9 +11,9 @@ from limitflow.inputs.histograms.config import HistogramAnalysis
 from limitflow.provenance import digest, provenance
 from limitflow.results import Result, plain
 from limitflow.stages.collect import expected_limit
-from limitflow.stages.job import Job, name_of
+from limitflow.stages.job import Job, name_of, named
 from limitflow.stages.points import options_of, shared_options
-from limitflow.stages.records import Record, read_record, reused, write_record
+from limitflow.stages.records import Record, read_record, write_record
 
 if TYPE_CHECKING:
     from limitflow.engine.model import Model
@@ -26,7 +26,7 @@ def diagnostics(job: Job) -> None:
     if settings.diagnostics.points is None:
         names = _most_telling(list(answered.values()))
     else:
-        names = job.named(points, settings.diagnostics.points, "diagnostics", "points")
+        names = named(job.analysis, points, settings.diagnostics.points, "diagnostics", "points")
     by_place = {(name_of(point), point.region): point for point in points}
     records = []
     for name in filter(answered.__contains__, names):
@@ -40,7 +40,7 @@ def diagnostics(job: Job) -> None:
             point.digests | described, options | asked | {"blind": point.blind, "region": point.region}
         )
         path = job.paths.reusable / "diagnostics" / f"{file_name(name)}.json"
-        records.append(reused(path, "diagnosis", made, partial(_diagnose, job, point, options)))
+        records.append(job.reused(path, "diagnosis", made, partial(_diagnose, job, point, options)))
     write_record(job.paths.diagnostics, "diagnostics", {"points": records})
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,12 @@ from limitflow.errors import InputError
 from limitflow.files import write_file
 from limitflow.inputs.sources import read_study
 from limitflow.stages.analysis import FILE_NAME, default_name, read_analysis
-from limitflow.stages.build import describe, store
+from limitflow.stages.build import describe
+from limitflow.stages.paths import Paths
+from limitflow.stages.records import earlier
 from limitflow.stages.settings import VERSION
 from limitflow.workspace.problems import some
+from limitflow.workspace.rebuilding import plan_update
 from limitflow.workspace.schema import check_form
 from limitflow.workspace.study import Study
 
@@ -33,7 +37,7 @@ def init(sources: Sequence[Path], folder: Path, **reading: Any) -> str:
     if target.exists():
         raise InputError(f"{target} exists, and is left as it is. Name another folder, or move it away.")
     first = sources[0].resolve()
-    name = default_name(re.sub(r"([-_]likelihoods?)?(\.tar)?(\.\w+)?$", "", first.name))
+    name = _unused(default_name(re.sub(r"([-_]likelihoods?)?(\.tar)?(\.\w+)?$", "", first.name)), target)
     head = f"version: {VERSION}\nname: {_quoted(name)}\n\n"
     if root_files := _root_files(sources):
         from limitflow.inputs.histograms.draft import draft_analysis
@@ -47,15 +51,29 @@ def init(sources: Sequence[Path], folder: Path, **reading: Any) -> str:
         for region in study.regions:
             check_form(region.background, region.origin)
         body = "".join(f"{line}\n" for line in _model_lines(sources[0], folder, study, reading))
+        update = plan_update(study, Paths(name).workspaces)
         write_file(target, head + body + _MORE + _example_what_if(study))
-        analysis = read_analysis(target)
-        store(analysis, study)
+        update.apply()
         lines = [
             *_inventory(study),
-            f"Wrote {target}. The model is in {analysis.paths.workspaces}, to read or edit.",
+            f"Wrote {target}. The model is in {update.folder}, to read or edit.",
         ]
+    read_analysis(target).take_ownership()
     command = "limitflow run" if folder == Path() else f"limitflow run {shlex.quote(str(target))}"
     return "\n".join([*lines, f"Next: {command}"])
+
+
+def _unused(name: str, target: Path) -> str:
+    """Number a name whose folders hold another analysis."""
+
+    def is_free(paths: Paths) -> bool:
+        owner = earlier(paths.owners[0]).get("analysis", "")
+        return Path(owner).resolve() == target.resolve() or not (
+            paths.workspaces.exists() or paths.folder.exists()
+        )
+
+    names = chain([name], (f"{name[:70]}_{number}" for number in count(2)))
+    return next(own for own in names if is_free(Paths(own)))
 
 
 def _root_files(sources: Sequence[Path]) -> list[Path]:

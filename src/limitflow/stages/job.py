@@ -1,69 +1,105 @@
 """One job of the workflow, and the signal points that it works on."""
 
-import logging
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from logging.handlers import BufferingHandler
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from limitflow.errors import InputError, suggest
-from limitflow.files import write_file
-from limitflow.stages import reruns
+from limitflow.errors import ComputationError, InputError, suggest
+from limitflow.files import witnessed, write_file
+from limitflow.stages import ownership
 from limitflow.stages.analysis import Analysis
 from limitflow.stages.paths import Paths
+from limitflow.stages.receipts import Receipts, Recorder
+from limitflow.stages.records import Record, earlier, logged, reused, stored
 
 if TYPE_CHECKING:
     from limitflow.loading import SignalPoint
 
 #: What the tables call a model that has no signal points.
 NOMINAL = "nominal"
-_LOG = logging.getLogger("limitflow")
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    analysis: Analysis
+    analysis: Analysis  # it notes the settings that the job reads
+    receipts: Receipts
     stage: str
-    stamp: str = ""
     share: int | None = None
     threads: int = 1
+    afresh: bool = False  # reuse no result
 
     @property
     def paths(self) -> Paths:
         return self.analysis.paths
 
-    def watch(self, files: reruns.States) -> None:
-        """Have the stage run again once any of these files changes."""
-        reruns.remember(self.analysis, self.stage, self.stamp, files)
-
-    def mark_done(self) -> None:
-        """Write something new each time: Snakemake takes an input with the same content as unchanged."""
-        name = self.stage if self.share is None else f"{self.stage}_{self.share}"
-        write_file(self.paths.done(name), uuid.uuid4().hex)
-
     def say(self, message: str) -> None:
-        """Tell the terminal, and the log."""
         print(f"{self.stage}: {message}", flush=True)
-        logging.getLogger("limitflow.stages").info("%s", message)
 
     def points(self) -> list["SignalPoint"]:
         """Return every chosen point of every region, from the workspaces as they now are."""
         from limitflow.loading import load_points
 
-        return load_points(self.paths.workspaces, blind=self.analysis.blind, **self.analysis.selection)
+        analysis = self.analysis
+        return load_points(self.paths.workspaces, blind=analysis.blind, announce=False, **analysis.selection)
 
-    def named(self, points: Sequence["SignalPoint"], wanted: Sequence[str], *place: str) -> list[str]:
-        """Return the names of the points that a setting lists: by name, by pattern, or by their one value."""
-        names: dict[str, None] = {}
-        for text in wanted:
-            if not (found := [name_of(point) for point in points if _is_called(point, text)]):
-                hint = suggest(text, dict.fromkeys(map(name_of, points)))
-                raise InputError(f"{self.analysis.yaml.where(*place)}: there is no point '{text}'. {hint}")
-            names |= dict.fromkeys(found)
-        return list(names)
+    def stored(self, path: Path, kind: str, provenance: Record) -> Record | None:
+        return None if self.afresh else stored(path, kind, provenance)
+
+    def reused(self, path: Path, kind: str, provenance: Record, compute: Callable[[], Record]) -> Record:
+        return reused(path, kind, provenance, compute, afresh=self.afresh)
+
+
+def run_job(
+    work: Callable[[Job], None],
+    analysis: Analysis,
+    stage: str,
+    *,
+    share: int | None = None,
+    threads: int = 1,
+    after: Sequence[str] = (),
+) -> None:
+    """Do the work, unless its receipt is current. `after` names the jobs whose outputs it takes."""
+    name, paths, receipts = stage if share is None else f"{stage}_{share}", analysis.paths, Receipts(analysis)
+    run = earlier(paths.run)
+    if outdated := [other for other in after if not receipts.is_current(other)]:
+        raise ComputationError(f"The inputs of the job {outdated[0]} changed during the run. Run again.")
+
+    def before_writing(path: Path) -> bool:
+        if earlier(paths.run) != run:  # this job has outlived its own run
+            raise ComputationError(f"A newer run has taken over {paths.folder}.")
+        is_output = not path.is_relative_to(paths.toys) and not path.is_relative_to(paths.workspaces)
+        ownership.claim(paths, name, [path] * is_output)
+        return is_output
+
+    if run.get("afresh") or stage == "summary" or not receipts.is_current(name):
+        recorder = Recorder(receipts, before_writing)
+        with witnessed(recorder):
+            with logged() as said:
+                work(Job(recorder.analysis, receipts, stage, share, threads, bool(run.get("afresh"))))
+            if stage != "compile":  # it runs beside the checks, which may yet refuse the run
+                write_file(paths.log(name), "".join(f"{line}\n" for line in (*said, f"{name} is done.")))
+        if last := receipts.of(name):
+            ownership.claim(paths, name, map(Path, last.outputs.keys() - recorder.receipt.outputs.keys()))
+        receipts.issue(name, recorder.receipt)
+    # Something new each time: Snakemake takes an input with the same content as unchanged.
+    write_file(paths.done(name), uuid.uuid4().hex)
+
+
+def named(
+    analysis: Analysis, points: Sequence["SignalPoint"], wanted: Sequence[str], *place: str
+) -> list[str]:
+    """Return the names of the points that a setting lists: by name, by pattern, or by their one value."""
+    names: dict[str, None] = {}
+    for text in wanted:
+        if not (found := [name_of(point) for point in points if _is_called(point, text)]):
+            hint = suggest(text, dict.fromkeys(map(name_of, points)))
+            raise InputError(f"{analysis.yaml.where(*place)}: there is no point '{text}'. {hint}")
+        names |= dict.fromkeys(found)
+    return list(names)
 
 
 def name_of(point: "SignalPoint") -> str:
@@ -75,17 +111,3 @@ def _is_called(point: "SignalPoint", text: str) -> bool:
         if [float(text)] == list(point.values.values()):
             return True
     return name_of(point) == text or fnmatchcase(name_of(point), text)
-
-
-@contextmanager
-def logged(logger: logging.Logger = _LOG, level: int = logging.WARNING) -> Iterator[list[str]]:
-    """Collect the messages that are logged inside the block. The list is filled when it ends."""
-    found: list[str] = []
-    handler = BufferingHandler(capacity=10**9)
-    handler.setLevel(level)
-    logger.addHandler(handler)
-    try:
-        yield found
-    finally:
-        found += dict.fromkeys(record.getMessage() for record in handler.buffer)
-        logger.removeHandler(handler)

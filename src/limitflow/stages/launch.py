@@ -6,9 +6,9 @@ from pathlib import Path
 
 from limitflow.errors import ComputationError
 from limitflow.inputs import demo
-from limitflow.stages import reruns, supervision
+from limitflow.stages import supervision
 from limitflow.stages.analysis import FILE_NAME, Analysis, read_analysis
-from limitflow.stages.job import logged
+from limitflow.stages.records import logged
 
 #: What profiles/default gives `snakemake` in a checkout.
 _DEFAULTS = ("--keep-going", "--nolock", "--rerun-incomplete", "--scheduler", "greedy")
@@ -37,6 +37,12 @@ def run(
 ) -> int:
     """Run the workflow, and return 0, 1 (a failed computation) or 2 (bad input)."""
     paths, folder = analysis.paths, workflow_folder()
+    analysis.check_owner()
+    planned = supervision.Run(analysis)
+    planned.aim_at(["hepdata"] * hepdata)
+    if not (forceall or dry_run or snakemake or planned.outdated()):  # that spares the start of Snakemake
+        print(f"The results are up to date.\n\n{paths.summary.read_text(encoding='utf-8')}")
+        return 0
     arguments = ["all", *["hepdata"] * hepdata, *["--forceall"] * forceall, *["--dry-run"] * dry_run]
     arguments += ["--snakefile", str(folder / "Snakefile"), "--config", supervision.override_for(analysis)]
     arguments += [*_DEFAULTS, "--workflow-profile", "none"]
@@ -49,15 +55,12 @@ def run(
             str(shipped) if shipped.is_dir() and not Path(profile).is_dir() else profile,
         ]
     quiet = not (dry_run or snakemake or profile)
-    before = reruns.states([paths.summary])
     status, errors = _snakemake([*arguments, *["--quiet", "all"] * quiet, *snakemake])
     if status:
         statuses = set(supervision.failures(paths).values())
         if quiet and errors and not statuses:  # no job is at fault, so nothing has been said yet
             raise ComputationError("\n".join(errors))
         return 2 if status == 2 or statuses == {2} else 1
-    if not dry_run and paths.summary.exists() and reruns.states([paths.summary]) == before:
-        print(f"The results are up to date.\n\n{paths.summary.read_text(encoding='utf-8')}")
     return 0
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from limitflow.errors import ComputationError, InputError
 from limitflow.provenance import digest, provenance
 from limitflow.stages.job import Job, name_of
-from limitflow.stages.records import Record, reused, write_record
+from limitflow.stages.records import Record, write_record
 
 if TYPE_CHECKING:
     from limitflow.loading import SignalPoint
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def look_elsewhere(job: Job) -> None:
     inference, points = job.analysis.settings.inference, job.points()
     options = {"toys": inference.look_elsewhere.toys, "seed": inference.seed}
-    inputs = {name_of(point): digest([point.digests, point.values]) for point in points}
+    inputs = {"points": digest([[name_of(p), p.region, p.values, p.digests] for p in points])}
     made = provenance(inputs, options | job.analysis.selection | {"blind": points[0].blind})
 
     def compute() -> Record:
@@ -26,7 +26,7 @@ def look_elsewhere(job: Job) -> None:
         except (InputError, ComputationError) as error:
             return {"result": None, "reason": str(error)}
 
-    record = reused(job.paths.reusable / "look_elsewhere.json", "global_significance", made, compute)
+    record = job.reused(job.paths.reusable / "look_elsewhere.json", "global_significance", made, compute)
     write_record(job.paths.global_significance, "global_significance", record)
 
 

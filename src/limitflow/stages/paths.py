@@ -41,38 +41,35 @@ class Paths:
         self.report = folder / "report.html"
         self.summary = folder / "summary.txt"
         self.hepdata = folder / "hepdata"
+        self.submission = folder / "hepdata.zip"
         self.logs = folder / "logs"
-        #: Bookkeeping: what was drawn, and results that a later run may reuse.
-        self.jobs = folder / ".jobs"
-        self.reusable = self.jobs / "reusable"
-        #: What holds for this working folder only: which jobs are done, and the times of files.
+        #: Results that a later run may reuse, and the lists of figures.
+        self.reusable = folder / ".reusable"
+        #: They name the analysis.yaml that these folders belong to.
+        self.owners = [home / ".analysis.json" for home in (self.workspaces, folder)]
+        #: What holds for this working folder only: the jobs' receipts, and the times of files.
         self.local = Path(".snakemake", "limitflow", name)
+        self.run = self.local / "run.json"
 
     def table(self, name: str) -> Path:
         return self.folder / f"{name}.csv"
 
-    def answers(self) -> list[Path]:
-        """Every file and folder under results/ that may depend on the observed counts."""
-        records = (self.sources, self.model, self.results, self.global_significance, self.diagnostics)
-        folders = (self.points, self.toys, self.reusable, self.tables, self.contours, self.hepdata)
-        others = (
-            self.verification,
-            self.changes,
-            self.report,
-            self.summary,
-            self.hepdata.with_suffix(".zip"),
-        )
-        return [*records, *folders, *others, *map(self.table, TABLES)]
+    def figures(self, stage: str) -> Path:
+        """The list of the files that a stage drew."""
+        return self.reusable / f"{stage}.json"
 
     def log(self, job: str) -> Path:
         return self.logs / f"{job}.log"
 
+    def job_log(self, job: str) -> Path:
+        """Where a job's errors go while it runs, so that a refused run changes no output."""
+        return self.local / "logs" / f"{job}.log"
+
+    def trigger(self, job: str) -> Path:
+        return self.local / f"{job}.trigger"
+
     def done(self, job: str) -> Path:
         return self.local / f"{job}.done"
-
-    def drawn(self, stage: str) -> Path:
-        """The list of the files that a stage drew."""
-        return self.jobs / f"{stage}.json"
 
     def point(self, point: str, region: str | None, what_if: str | None = None) -> Path:
         folders = [f"what_if_{what_if}" if what_if else None, region]

@@ -6,17 +6,17 @@ import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import limitflow
 from limitflow.errors import ComputationError, InputError, NoLimitError
 from limitflow.inputs.what_if import WhatIf
-from limitflow.provenance import digest, provenance
+from limitflow.provenance import digest, provenance, toy_folder
 from limitflow.results import bounds_remarks
-from limitflow.stages.analysis import files_of
-from limitflow.stages.job import Job, logged, name_of
-from limitflow.stages.records import Record, earlier, is_current, write_record
+from limitflow.stages.job import Job, name_of, named
+from limitflow.stages.records import Record
 from limitflow.stages.references import Theory
 from limitflow.stages.settings import Inference
 
@@ -34,7 +34,15 @@ class Task:
     path: Path
     options: dict[str, Any]  # those of `limit`
     signal_uncertainty: float  # relative
-    provenance: Record
+    settings: Record  # all that the result depends on, besides the model
+
+    def provenance(self) -> Record:
+        inputs = dict(self.point.digests)
+        if self.what_if:  # it may read other files, and look at other points
+            with suppress(InputError):
+                model = self.point.edited(self.what_if)
+                inputs["what_if"] = digest([model.workspace, list(map(str, model.layout.notices))])
+        return provenance(inputs, self.settings)
 
 
 def compile_engine(job: Job) -> None:
@@ -58,7 +66,9 @@ def _prepare(job: Job, tasks: list[Task], share: tuple[int, int] | None) -> None
     from limitflow.inference.limits import prepare_toys
 
     for task in tasks:
-        if task.options["calculator"] != "asymptotic" and not is_current(earlier(task.path), task.provenance):
+        if task.options["calculator"] != "asymptotic" and not job.stored(
+            task.path, "point", task.provenance()
+        ):
             with suppress(InputError, ComputationError):  # it fails again in `points`, which reports it
                 model = task.point.model(task.what_if)
                 prepare_toys(model, share=share, threads=job.threads, store=job.paths.toys, **task.options)
@@ -73,12 +83,11 @@ def points(job: Job) -> None:
         if time.monotonic() - told > _QUIET_SECONDS:
             print(f"points: {name}: {done} of {len(tasks)} done", flush=True)
             told = time.monotonic()
-        if is_current(earlier(task.path), task.provenance):
-            counts["unchanged"] += 1
-            continue
-        record = _record(task, job)
-        write_record(task.path, "point", record)
-        counts[{"ok": "computed", "no signal": "without signal"}.get(record["status"], "failed")] += 1
+        made = task.provenance()
+        is_stored = job.stored(task.path, "point", made) is not None
+        status = job.reused(task.path, "point", made, partial(_record, task, job))["status"]
+        outcome = {"ok": "computed", "no signal": "without signal"}.get(status, "failed")
+        counts["unchanged" if is_stored else outcome] += 1
     if counts:
         job.say(f"{name}: " + ", ".join(f"{n} {what}" for what, n in counts.items()))
 
@@ -98,14 +107,11 @@ def _tasks(job: Job, shares: int | None = None) -> list[Task]:
     """Return the tasks of all points, or of this job's part of them if there are that many `shares`."""
     analysis, signal_points = job.analysis, job.points()
     inference = analysis.settings.inference
-    with_toys = set(job.named(signal_points, inference.toys_at, "inference", "toys_at"))
+    with_toys = set(named(analysis, signal_points, inference.toys_at, "inference", "toys_at"))
     signal_points.sort(key=lambda point: name_of(point) not in with_toys)  # deal the slow ones out evenly
     theory = Theory(analysis, list(signal_points[0].values))
     tasks = []
     for name, what_if in ((None, None), *analysis.what_ifs.items()):
-        partners = (
-            {path.name: digest(path) for path in files_of(what_if.files) if path.exists()} if what_if else {}
-        )
         for point in signal_points[job.share :: shares] if shares else signal_points:
             options = options_of(inference, toys=name_of(point) in with_toys)
             uncertainty = 0.0 if what_if else theory.relative_uncertainty(point.values)
@@ -118,32 +124,28 @@ def _tasks(job: Job, shares: int | None = None) -> list[Task]:
                 and analysis.settings.what_if[name].model_dump(mode="json", exclude_defaults=True),
             }
             path = job.paths.point(name_of(point), point.region, name)
-            tasks.append(
-                Task(
-                    point, what_if, path, options, uncertainty, provenance(point.digests | partners, settings)
-                )
-            )
+            tasks.append(Task(point, what_if, path, options, uncertainty, settings))
     return tasks
 
 
 def _record(task: Task, job: Job) -> Record:
     from limitflow.batch import evaluate
-    from limitflow.engine.kernels.compiled import load_kernels
 
-    load_kernels()  # first, so that a notice about compiling is not taken for one about this point
-    with logged() as said:
-        (outcome,) = evaluate([task.point], lambda _: _answers(task, job))
+    (outcome,) = evaluate([task.point], lambda _: _answers(task, job))
     record: Record = {"point": name_of(task.point), "region": task.point.region, "status": outcome.status}
     if outcome.error is not None:
         record |= {"message": str(outcome.error), "bad_input": isinstance(outcome.error, InputError)}
-    return record | (outcome.result or {}) | {"notices": said, "provenance": task.provenance}
+    return record | (outcome.result or {})
 
 
 def _answers(task: Task, job: Job) -> Record:
     model = task.point.model(task.what_if)
+    for notice in model.layout.notices if task.what_if else ():  # the job `check` has the others
+        logging.getLogger("limitflow").warning("%s", notice)
     options: dict[str, Any] = task.options | {"threads": job.threads, "store": job.paths.toys}
     test = shared_options(options)
     answers: Record = {
+        "toy_folder": toy_folder(model.digest),
         "limit": None,
         "cls": limitflow.cls(model, **test).to_dict(),
         "significance": limitflow.significance(model, **test).to_dict(),
@@ -155,11 +157,9 @@ def _answers(task: Task, job: Job) -> Record:
     if (shift := task.signal_uncertainty) and not model.blind:
         answers["cls_up"] = limitflow.cls(model, mu=1 + shift, **test).observed
         answers["cls_down"] = limitflow.cls(model, mu=1 - shift, **test).observed if shift < 1 else 1.0
-    stopped = (
-        name
-        for key in ("limit", "cls", "significance")
-        for name in (answers[key] or {}).get("active_bounds", ())
-    )
+    # CLs at mu = 1 has its own list. Far above the limit, it meets bounds that change no conclusion.
+    headlines = (answers["limit"] or answers["cls"], answers["significance"])
+    stopped = (name for result in headlines for name in result.get("active_bounds", ()))
     for remark in bounds_remarks(list(dict.fromkeys(stopped))):
         logging.getLogger("limitflow").warning("%s: %s", model.layout.origin, remark)
     return answers

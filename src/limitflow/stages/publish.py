@@ -1,54 +1,32 @@
 """The stages that present results: figures, the report and the HEPData submission."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from limitflow.provenance import digest, provenance
-from limitflow.stages import reruns
 from limitflow.stages.job import Job
-from limitflow.stages.records import Record, earlier, is_current, read_record, write_record
+from limitflow.stages.records import read_record, write_record
 
 
 def overview(job: Job) -> None:
+    from limitflow.present.overview import draw_overview
+
     paths = job.paths
     results, excess = read_record(paths.results), read_record(paths.global_significance)
-
-    def draw() -> list[Path]:
-        from limitflow.present.overview import draw_overview
-
-        return draw_overview(results, excess, job.analysis.plot_settings, paths.plots, paths.contours)
-
-    _redraw(job, [results, excess], draw)
+    _list(job, draw_overview(results, excess, job.analysis.plot_settings, paths.plots, paths.contours))
 
 
 def details(job: Job) -> None:
-    diagnostics = read_record(job.paths.diagnostics)
+    from limitflow.present.details import draw_details
 
-    def draw() -> list[Path]:
-        from limitflow.present.details import draw_details
+    paths = job.paths
+    _list(
+        job,
+        draw_details(read_record(paths.diagnostics), job.analysis.plot_settings, paths.plots, paths.tables),
+    )
 
-        return draw_details(diagnostics, job.analysis.plot_settings, job.paths.plots, job.paths.tables)
 
-    _redraw(job, [diagnostics], draw)
-
-
-def _redraw(job: Job, shown: list[Record], draw: Callable[[], list[Path]]) -> None:
-    """Draw, unless the same is already drawn, and delete what an earlier run drew besides."""
-    made = provenance({"results": digest(shown)}, job.analysis.plot_settings.model_dump(mode="json"))
-    last = earlier(job.paths.drawn(job.stage))
-    files = [Path(name) for name in last.get("files", ())]
-    if not (is_current(last, made) and all(path.exists() for path in files)):
-        for path in files:
-            path.unlink(missing_ok=True)
-        for folder in {path.parent for path in files}:
-            if folder.is_dir() and folder != job.paths.plots and not any(folder.iterdir()):
-                folder.rmdir()
-        files = draw()
-        write_record(
-            job.paths.drawn(job.stage), "files", {"files": list(map(str, files)), "provenance": made}
-        )
-    job.watch(reruns.states({*files} - {*job.paths.main_figures}))  # Snakemake watches, and touches, those
+def _list(job: Job, drawn: list[Path]) -> None:
+    write_record(job.paths.figures(job.stage), "files", {"files": list(map(str, drawn))})
 
 
 def report(job: Job) -> None:
@@ -62,7 +40,7 @@ def report(job: Job) -> None:
     }
     diagnostics = read_record(paths.diagnostics) | {"verification": read_record(paths.verification)["points"]}
     figures = [
-        Path(name) for stage in ("overview", "details") for name in read_record(paths.drawn(stage))["files"]
+        Path(name) for stage in ("overview", "details") for name in read_record(paths.figures(stage))["files"]
     ]
     excess = read_record(paths.global_significance)
     write_report(results, excess, diagnostics, figures, job.analysis.plot_settings, paths.report)

@@ -1,18 +1,21 @@
-"""What happens around the jobs: choosing the analysis, locking it, and saying why a run failed."""
+"""What happens around the jobs: choosing the analysis, checking and locking it, and tidying up."""
 
-import fcntl
-import os
-import shutil
 import sys
-from collections.abc import Mapping, Sequence
+import uuid
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import quote, unquote
 
 from limitflow.errors import InputError
+from limitflow.files import write_file
 from limitflow.inputs import demo
+from limitflow.stages import ownership
 from limitflow.stages.analysis import Analysis, read_analysis
 from limitflow.stages.paths import Paths
+from limitflow.stages.receipts import Receipts
+from limitflow.stages.records import write_record
 
 #: A failed job leaves its exit status beside its log, in a file with this suffix.
 FAILED = ".failed"
@@ -29,49 +32,94 @@ def chosen_analysis(configfiles: Sequence[Path], overrides: Mapping[str, Any]) -
     files = [*configfiles, *(Path(unquote(value)) for key, value in overrides.items() if key == _KEY)]
     if set(overrides) - {_KEY} or len(files) > 1:
         _refuse("limitflow takes all its settings from one --configfile. Put them there, without --config.")
-    try:
+    with _refusing():
         analysis = read_analysis(Path(files[0]) if files else demo.ANALYSIS)
-        analysis.source_files()
-    except InputError as error:
-        _refuse(str(error))
+        analysis.check_owner()
     return analysis
 
 
-def start(paths: Paths, *, afresh: bool) -> None:
-    """Hold the analysis for as long as this process lives. `afresh` forgets all results but the toys."""
-    paths.local.mkdir(parents=True, exist_ok=True)
-    try:
-        fcntl.flock(os.open(paths.local / "lock", os.O_CREAT | os.O_WRONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        _refuse(f"another run is writing to {paths.folder}. Wait for it, or stop it.")
-    except OSError:
-        pass  # some cluster file systems have no locks
-    clear_failures(paths)
-    if afresh:
-        for folder in (paths.points, paths.reusable):
-            shutil.rmtree(folder, ignore_errors=True)
+class Run:
+    """One run of Snakemake on an analysis."""
 
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis, self.paths, self.receipts = analysis, analysis.paths, Receipts(analysis)
+        shares = analysis.settings.jobs
+        counts = {"pilot": shares.points * bool(shares.toys), "toys": shares.toys, "points": shares.points}
+        self.jobs = [
+            *["simulate"] * analysis.is_demo,
+            *("compile", "build", "check"),
+            *(f"{stage}_{share}" for stage, count in counts.items() for share in range(count)),
+            *("collect", "diagnostics", "look_elsewhere", "verify", "changes"),
+            *("overview", "details", "report", "summary"),
+        ]
 
-def clear_failures(paths: Paths) -> None:
-    for marker in paths.logs.glob(f"*{FAILED}"):
-        marker.unlink()
+    def aim_at(self, targets: Collection[str]) -> None:
+        """The HEPData submission is an output only of a run that asks for it."""
+        if {"hepdata", str(self.paths.submission)} & set(targets):
+            self.jobs.append("hepdata")
+
+    def outdated(self) -> list[str]:
+        """Return the jobs that must run. Snakemake adds those that come after them."""
+        jobs = [job for job in self.jobs if not self.receipts.is_current(job)]
+        self.receipts.digests.save()
+        return jobs if jobs or ownership.is_tidy(self.receipts, self.jobs) else ["summary"]
+
+    def touch_triggers(self) -> None:
+        """Each rule has a trigger among its inputs, which changes whenever the rule must run."""
+        outdated = {*self.outdated(), *["hepdata"] * (not self.receipts.is_current("hepdata"))}
+        for job in (*self.jobs, "hepdata"):
+            if job in outdated or not self.paths.trigger(job).exists():
+                write_file(self.paths.trigger(job), uuid.uuid4().hex)
+
+    def start(self, *, afresh: bool) -> None:
+        """Check the analysis, and keep other runs out until `finish`. `afresh` reuses only toys."""
+        from limitflow.stages.gate import check_analysis
+        from limitflow.workspace.store import read_stored
+
+        with _refusing(), ExitStack() as held:
+            held.enter_context(self.analysis.lock())
+            for marker in self.paths.local.glob(f"logs/*{FAILED}"):
+                marker.unlink()
+            if "hepdata" in self.jobs and self.analysis.blind:
+                raise InputError(f"{self.analysis.name} is blind. Unblind it before publishing.")
+            if self.receipts.is_current("build"):  # or else that job checks, once it has the new model
+                check_analysis(self.analysis, read_stored(self.paths.workspaces))
+            self._held = held.pop_all()
+        write_record(self.paths.run, "run", {"token": uuid.uuid4().hex, "afresh": afresh})
+
+    def finish(self) -> None:
+        """Remove what is out of date, and print each distinct error last, wherever its job ran."""
+        failed = failures(self.paths)
+        if self.paths.job_log("build") not in failed:  # which would have refused the run, and changed nothing
+            ownership.sweep(self.receipts, self.jobs)
+            for log in failed:
+                ownership.claim(self.paths, "failures", [self.paths.logs / log.name])
+                write_file(self.paths.logs / log.name, log.read_bytes())
+        self.receipts.digests.save()
+        self._held.close()
+        errors = {}
+        for log, status in failed.items():
+            text = "\n" + log.read_text(errors="replace")
+            begin = text.rfind("\nTraceback") if "\nTraceback" in text else text.find("\nerror: ")
+            errors[
+                text[begin:].strip() if begin >= 0 else f"error: {log.stem} ended with status {status}."
+            ] = log
+        for error, log in errors.items():
+            print(f"\n{error}\n(from the job {log.stem})", file=sys.stderr)
 
 
 def failures(paths: Paths) -> dict[Path, int]:
     """Return the logs of the jobs that failed in this run, each with its exit status."""
-    markers = sorted(paths.logs.glob(f"*{FAILED}"))
+    markers = sorted(paths.local.glob(f"logs/*{FAILED}"))
     return {marker.with_suffix(""): int(marker.read_text() or 1) for marker in markers}
 
 
-def explain_failure(paths: Paths) -> None:
-    """Print each distinct error last, where it is seen, wherever its job ran."""
-    errors = {}
-    for log, status in failures(paths).items():
-        text = "\n" + (log.read_text(errors="replace") if log.exists() else "")
-        begin = text.rfind("\nTraceback") if "\nTraceback" in text else text.find("\nerror: ")
-        errors[text[begin:].strip() if begin >= 0 else f"error: {log.stem} ended with status {status}."] = log
-    for error, log in errors.items():
-        print(f"\n{error}\n(from {log})", file=sys.stderr)
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        _refuse(str(error))
 
 
 def _refuse(message: str) -> NoReturn:

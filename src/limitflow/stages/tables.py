@@ -13,7 +13,7 @@ Rows = Iterator[tuple[Point, Sequence[Cell]]]
 
 
 def write_tables(results: Record, paths: Paths) -> None:
-    """Write a row for each point that has a result. A table that does not apply is removed."""
+    """Write a row for each point that has a result. A table that does not apply is left out."""
     summary = Summary.model_validate(results)
     points, unit = summary.points, summary.cross_section_unit
     before_and_after = [f"{kind}_{when}" for kind in ("observed", "expected") for when in ("before", "after")]
@@ -74,8 +74,6 @@ def write_tables(results: Record, paths: Paths) -> None:
         body = [(point.point, *map(_axis_cell, point.values.values()), *cells) for point, cells in rows]
         if body or paths.table(name) in (paths.limits, paths.significance):
             write_csv(paths.table(name), Table(("point", *summary.axes, *header), body))
-        else:
-            paths.table(name).unlink(missing_ok=True)
 
 
 def _cells(result: Banded | None, scale: float = 1.0) -> list[Cell]:

@@ -3,10 +3,9 @@
 from typing import TYPE_CHECKING
 
 import limitflow
-from limitflow.files import file_name
 from limitflow.provenance import provenance
 from limitflow.stages.job import Job, name_of
-from limitflow.stages.records import Record, reused, write_record
+from limitflow.stages.records import Record, write_record
 
 if TYPE_CHECKING:
     from limitflow.loading import SignalPoint
@@ -20,9 +19,15 @@ def verify(job: Job) -> None:
     count = min(job.analysis.settings.diagnostics.verify, len(points))
 
     def compute(point: "SignalPoint") -> Record:
-        made = provenance(point.digests, job.analysis.selection | {"blind": point.blind})
-        path = job.paths.reusable / "verify" / f"{file_name(name_of(point))}.json"
-        return reused(path, "verification", made, lambda: limitflow.verify(point.model()).to_dict())
+        made = provenance(
+            point.digests, job.analysis.selection | {"blind": point.blind, "region": point.region}
+        )
+        path = (
+            job.paths.reusable
+            / "verify"
+            / job.paths.point(name_of(point), point.region).relative_to(job.paths.points)
+        )
+        return job.reused(path, "verification", made, lambda: limitflow.verify(point.model()).to_dict())
 
     chosen = [points[round(step * (len(points) - 1) / max(count - 1, 1))] for step in range(count)]
     records = [

@@ -1,11 +1,13 @@
 """Taking the observed counts of chosen channels out of workspaces and patches."""
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from limitflow.errors import InputError, suggest
+from limitflow.workspace.measurements import BLIND_MARK
 from limitflow.workspace.operations import Document, tokens
 from limitflow.workspace.patching import steps
 from limitflow.workspace.problems import Findings
@@ -15,8 +17,12 @@ from limitflow.workspace.study import Patch, Point, Region, Study, Workspace
 
 
 def blinded(study: Study, channels: Iterable[str]) -> Study:
-    """Return the study with the nominal background in place of these channels' observed counts."""
-    new = [name for name in dict.fromkeys(channels) if name not in study.blind]
+    """Return the study with the nominal background in place of these channels' observed counts.
+
+    Channels that a workspace marks as blind stay so.
+    """
+    marked = [name for region in study.regions for name in marked_blind(region.background)]
+    new = [name for name in dict.fromkeys([*channels, *marked]) if name not in study.blind]
     if not new:
         return study
     for region in study.regions:
@@ -37,7 +43,28 @@ def blinded(study: Study, channels: Iterable[str]) -> Study:
 def without_counts(workspace: Workspace, channels: Collection[str]) -> Workspace:
     """Return a workspace, whose outline is sound, with nominal yields as these channels' counts."""
     observations = [_placeholder(entry, workspace, channels) for entry in workspace["observations"]]
-    return workspace | {"observations": observations}
+    hidden = [entry["name"] for entry in observations if _is_blind(entry, channels)]
+    return with_blind_marks(workspace | {"observations": observations}, [*marked_blind(workspace), *hidden])
+
+
+def marked_blind(workspace: Any) -> list[str]:
+    """Return the channels that a workspace marks as blind."""
+    with suppress(LookupError, TypeError):  # a faulty workspace is refused elsewhere
+        marks = {
+            entry["name"] for found in workspace["measurements"] for entry in found["config"]["parameters"]
+        }
+        return [channel["name"] for channel in workspace["channels"] if BLIND_MARK + channel["name"] in marks]
+    return []
+
+
+def with_blind_marks(workspace: Workspace, channels: Iterable[str]) -> Workspace:
+    """Return the workspace with just these channels marked, so that a copy is never taken for data."""
+    marks = [{"name": BLIND_MARK + name} for name in sorted(set(channels))]
+    measurements = []
+    for entry in workspace["measurements"]:
+        settings = [own for own in entry["config"]["parameters"] if not own["name"].startswith(BLIND_MARK)]
+        measurements.append(entry | {"config": entry["config"] | {"parameters": settings + marks}})
+    return workspace | {"measurements": measurements}
 
 
 def _blinded_region(region: Region, channels: Collection[str]) -> Region:

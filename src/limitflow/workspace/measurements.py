@@ -10,6 +10,9 @@ from limitflow.workspace.parameters import ParameterSets
 from limitflow.workspace.problems import Findings, repeated, some
 from limitflow.workspace.study import Workspace
 
+#: A setting for this name, followed by a channel's, says that its counts are placeholders. pyhf ignores it.
+BLIND_MARK = "limitflow_blind:"
+
 _CONSTRAINT_KEYS = {
     "histosys": ("auxdata",),
     "normsys": ("auxdata",),
@@ -76,7 +79,7 @@ def check_unused(
     `elsewhere` gives the names that are real in other models of the same study.
     """
     unused = [entry["name"] for entry in config["parameters"] if entry["name"] not in sets.first]
-    unused = [name for name in unused if name != config["poi"]]
+    unused = [name for name in unused if name != config["poi"] and not name.startswith(BLIND_MARK)]
     if not unused:
         return
     real = elsewhere()

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import math
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -77,21 +79,38 @@ def write_patchset(
 ) -> dict[str, Any]:
     """Return a region's points as a patchset, with positions that hold for its background as it is now."""
 
+    names = _plain_names(point.name for point in region.points)
+
     def entry(point: Point) -> dict[str, Any]:
         origin = region.origin_of(point)
         patch = list(steps(Document(region.background, origin), point.patch, Findings(origin)))
         return {
-            "metadata": {"name": point.name, "values": list(point.values or [point.name])},
+            "metadata": {"name": names[point.name], "values": list(point.values or [point.name])},
             "patch": patch,
         }
 
     metadata = {
         "description": description,
         "digests": {"sha256": digest(region.background)},
-        "labels": list(axes or ["point"]),
+        "labels": list(_plain_names(axes or ["point"]).values()),
         "references": {"hepdata": inspire},
     }
     return {"version": "1.0.0", "metadata": metadata, "patches": list(map(entry, region.points))}
+
+
+def _plain_names(names: Iterable[str]) -> dict[str, str]:
+    """pyhf takes only letters, digits and underscores. Different names stay different."""
+    plain: dict[str, str] = {}
+    taken = set(names := list(names))
+    for name in names:
+        simple = re.sub(r"\W+", "_", re.sub(r"(?<=\d)\.(?=\d)", "p", name), flags=re.ASCII)
+        if simple != name or not name:
+            simple = simple.strip("_") or "_"
+            while simple in taken:
+                simple += "_"
+        taken.add(simple)
+        plain[name] = simple
+    return plain
 
 
 def _number(value: float | str) -> float | str:

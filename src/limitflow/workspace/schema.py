@@ -1,5 +1,6 @@
 """pyhf's own JSON schema, with its findings put into words."""
 
+import json
 import math
 import reprlib
 from collections.abc import Sequence
@@ -12,7 +13,6 @@ from typing import Any
 import jsonschema_rs
 
 from limitflow.errors import suggest
-from limitflow.files import read_json
 from limitflow.workspace.problems import Findings
 
 _MOST_FINDINGS = 100
@@ -33,7 +33,9 @@ def conforms(document: Any, definition: str, findings: Findings, **place: str | 
         place["sample"] = str(document.get("name", "(unnamed)")) if isinstance(document, dict) else None
     for error in islice(validator.iter_errors(document), _MOST_FINDINGS):
         names, rest, value = _follow(document, error.instance_path)
-        message, remedy = _explain(error, value)
+        path = error.instance_path
+        may_hold_counts = definition == "workspace" and list(path[:1]) in ([], ["observations"])
+        message, remedy = _explain(error, value, _outline(value) if may_hold_counts else _shown(value))
         findings.error(f"{rest or 'the entry'} {message}", remedy, **(place | names))
     return False
 
@@ -59,9 +61,8 @@ def _validator(definition: str) -> jsonschema_rs.Draft7Validator:
 def _definitions() -> dict[str, Any]:
     pyhf = find_spec("pyhf")  # importing it would take longer than most fits
     assert pyhf is not None and pyhf.origin is not None
-    definitions: dict[str, Any] = read_json(Path(pyhf.origin).parent / "schemas/1.0.0/defs.json")[
-        "definitions"
-    ]
+    text = (Path(pyhf.origin).parent / "schemas/1.0.0/defs.json").read_bytes()
+    definitions: dict[str, Any] = json.loads(text)["definitions"]
     definitions["channel"]["properties"]["samples"]["items"] = True
     # Choosing the branch by type, in place of `anyOf`, makes an error name the faulty field.
     kinds = list(definitions["modifier"])
@@ -96,15 +97,33 @@ def _follow(document: Any, path: Sequence[str | int]) -> tuple[dict[str, str], s
     return names, rest, document
 
 
-def _explain(error: jsonschema_rs.ValidationError, value: Any) -> tuple[str, str]:
+def _shown(value: Any) -> str:
+    return "null" if value is None else reprlib.repr(value)
+
+
+def _outline(value: Any) -> str:
+    """Say only what kind of value it is, since it may hold blind counts."""
+    kinds: dict[type, str] = {
+        list: "a list",
+        dict: "an object",
+        str: "text",
+        int: "a number",
+        float: "a number",
+    }
+    return kinds.get(type(value)) or _shown(value)
+
+
+def _explain(error: jsonschema_rs.ValidationError, value: Any, shown: str) -> tuple[str, str]:
     kind = error.kind.as_dict()
-    shown = "null" if value is None else reprlib.repr(value)
     match error.kind.name:
         case "type" if kind["types"] == ["number"]:
             if isinstance(value, float) and not math.isfinite(value):
                 return f"is {'NaN' if math.isnan(value) else 'infinite'}", "Write a finite number."
             if isinstance(value, str):
-                return f"is the text {shown}", "Write a number, without quotes and with a decimal point."
+                return (
+                    "is text" if shown == "text" else f"is the text {shown}",
+                    "Write a number, without quotes and with a decimal point.",
+                )
             return f"is {'null or NaN' if value is None else shown}", "Write a finite number."
         case "type":
             return f"is {shown}", f"Write {_TYPES.get(kind['types'][0], kind['types'][0])}."

@@ -1,101 +1,46 @@
-"""A study as files that people read and edit, and that a rebuild never takes their edits from."""
+"""A study as files that people read and edit."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 from limitflow.errors import InputError
-from limitflow.files import file_name, read_file, read_json, write_file
-from limitflow.provenance import digest
-from limitflow.workspace.documents import read_document
+from limitflow.files import file_name, find, note_reading, read_file
+from limitflow.workspace.documents import parse_document, read_document
 from limitflow.workspace.patching import by_name
 from limitflow.workspace.problems import some
-from limitflow.workspace.readable import readable_json
 from limitflow.workspace.study import Axis, Binning, Point, Region, Study, values_in_name
 
 INDEX = "study.json"
-_RECORD = ".written.json"  # the digest of each file as it was last built
 _FORMAT = "limitflow.study"
 _VERSION = 1
-_BACKGROUND = "background.json"
-_COMPLETE = "workspace.json"
+BACKGROUND = "background.json"
+COMPLETE = "workspace.json"
+
+#: Files as they are about to be: their content, or None for one that will be removed.
+Pending: TypeAlias = Mapping[Path, bytes | None]
 
 
 def is_stored(folder: Path) -> bool:
-    return (folder / INDEX).is_file() and _FORMAT.encode() in read_file(folder / INDEX)
+    return note_reading(folder / INDEX).is_file() and _FORMAT.encode() in read_file(folder / INDEX)
 
 
 def stored_files(folder: Path) -> list[Path]:
     """Return the files that `read_stored` may read."""
-    return sorted(path for path in folder.rglob("*.json") if not path.name.startswith("."))
+    return find(folder, "**/[!.]*.json")
 
 
-def missing_files(folder: Path) -> list[Path]:
-    """Return the files of the last build that are gone. Without a build, that is its record."""
-    return [
-        folder / name for name in _read_record(folder)["files"] or [_RECORD] if not (folder / name).is_file()
-    ]
-
-
-def edited_files(folder: Path) -> list[Path]:
-    """Return the files that were changed or added since the last build."""
-    built = _read_record(folder)["files"]
-    return [folder / name for name, found in _digests_on_disk(folder).items() if found != built.get(name)]
-
-
-def write_study(study: Study, folder: Path, *, keep_edits: bool = False) -> list[Path]:
-    """Bring the folder up to date, and return the files in it that were edited by hand.
-
-    An edited file is never written or deleted. If a model that it is part of has changed at the
-    source too, nothing is written at all, unless `keep_edits` says that the edit is to stand.
-    """
-    contents = {name: readable_json(value).encode() for name, value in _documents(study)}
-    fresh = {name: digest(content) for name, content in contents.items()}
-    record = _read_record(folder)
-    built = record["files"]
-    on_disk = _digests_on_disk(folder)
-    edited = [
-        name
-        for name, found in on_disk.items()
-        if found not in (fresh.get(name), built.get(name)) and (name in fresh or name in built)
-    ]
-    changed = {name for name in {*built, *edited} if built.get(name) != fresh.get(name)}
-    clashes = [folder / name for name in edited if any(_same_model(name, other) for other in changed)]
-    if clashes and set(record["blind"]) != set(study.blind):
-        raise InputError(
-            f"The blinded channels have changed, and {some(clashes)} was edited by hand. Move the edited "
-            "file out of the folder, run again, and repeat the edit on the new file."
-        )
-    if clashes and not keep_edits:
-        raise InputError(
-            f"{some(clashes)} was edited by hand, and the histograms or source it was built from have "
-            "changed too. Nothing was overwritten.\n"
-            "To drop the edit, delete the file, or move it out of the folder, and run again.\n"
-            "To keep the file as it is, and not take up the changes to it, run "
-            "`limitflow build ANALYSIS --keep-edits`."
-        )
-
-    for name, found in on_disk.items():
-        if name not in fresh and found == built.get(name):
-            (folder / name).unlink()
-    for name, content in contents.items():
-        if name not in edited and on_disk.get(name) != fresh[name]:
-            write_file(folder / name, content)
-    if record != (updated := {"version": _VERSION, "blind": list(study.blind), "files": fresh}):
-        write_file(folder / _RECORD, readable_json(updated))
-    return [folder / name for name in edited]
-
-
-def read_stored(folder: Path) -> Study:
-    """Read a folder that `write_study` wrote. Each patch is read when its point needs it."""
-    index = _read_index(folder)
+def read_stored(folder: Path, pending: Pending | None = None) -> Study:
+    """Read a folder of `stored_documents`. Each patch is read when its point needs it."""
+    pending = pending or {}
+    index = _read_index(folder, pending)
     try:
         axes = tuple(index["axes"])
-        regions = tuple(_read_region(folder, entry, axes) for entry in index["regions"])
+        regions = tuple(_read_region(folder, entry, axes, pending) for entry in index["regions"])
         notes, blind = tuple(index["notes"]), tuple(index["blind"])
         return Study(regions, axes, _binning(index), notes, blind, groups=dict(index.get("groups", {})))
     except (KeyError, TypeError, AttributeError) as error:
@@ -110,9 +55,9 @@ def described_beside(path: Path, study: Study) -> Study:
     folder = next((folder for folder in path.absolute().parents[:2] if is_stored(folder)), None)
     if folder is None:
         return study
-    index = _read_index(folder)
+    index = _read_index(folder, {})
     try:
-        binning = _binning(index) if path.name in (_BACKGROUND, _COMPLETE) else {}
+        binning = _binning(index) if path.name in (BACKGROUND, COMPLETE) else {}
         return replace(study, binning=binning, blind=tuple(index["blind"]))
     except (KeyError, TypeError, AttributeError) as error:
         raise _damaged(folder, error) from None
@@ -124,10 +69,11 @@ def blind_in_index(document: Any) -> list[str] | None:
     return list(map(str, document.get("blind") or ())) if is_index else None
 
 
-def _documents(study: Study) -> Iterator[tuple[str, Any]]:
+def stored_documents(study: Study) -> Iterator[tuple[str, Any]]:
+    """Yield the name of each file within the folder, and its content."""
     for region in study.regions:
         home = _home(PurePosixPath(), region.name)
-        yield str(home / (_BACKGROUND if region.points else _COMPLETE)), region.background
+        yield str(home / (BACKGROUND if region.points else COMPLETE)), region.background
         for point in region.points:
             yield str(home / "patches" / f"{file_name(point.name)}.json"), _stored_patch(region, point)
     regions = [
@@ -154,18 +100,27 @@ def _stored_patch(region: Region, point: Point) -> Any:
         return {"error": str(error)}
 
 
-def _read_patch(path: Path) -> Any:
-    patch = read_document(path)
+def _read(path: Path, pending: Pending) -> Any:
+    return parse_document(content, str(path)) if (content := pending.get(path)) else read_document(path)
+
+
+def _read_patch(path: Path, pending: Pending) -> Any:
+    patch = _read(path, pending)
     if isinstance(patch, dict) and "error" in patch:
         raise InputError(str(patch["error"]))
     return patch
 
 
-def _read_region(folder: Path, entry: dict[str, Any], axes: tuple[str, ...]) -> Region:
+def _read_region(folder: Path, entry: dict[str, Any], axes: tuple[str, ...], pending: Pending) -> Region:
     home = Path(_home(PurePosixPath(folder), entry["name"]))
     listed = {file_name(point["name"]): point for point in entry["points"]}
     if listed:
-        for path in stored_files(home / "patches"):  # a patch that someone added is one more point
+        found = {
+            *stored_files(home / "patches"),
+            *(path for path in pending if path.parent == home / "patches"),
+        }
+        for path in sorted(path for path in found if pending.get(path, b"") is not None):
+            # A patch that someone added is one more point.
             name = unquote(path.stem)
             listed.setdefault(path.stem, {"name": name, "values": values_in_name(name) if axes else ()})
     points = []
@@ -177,25 +132,22 @@ def _read_region(folder: Path, entry: dict[str, Any], axes: tuple[str, ...]) -> 
                 f"or list the point in {INDEX}."
             )
         points.append(
-            Point(point["name"], tuple(point["values"]), partial(_read_patch, path), f"patches/{path.name}")
+            Point(
+                point["name"],
+                tuple(point["values"]),
+                partial(_read_patch, path, pending),
+                f"patches/{path.name}",
+            )
         )
-    path = home / (_BACKGROUND if points else _COMPLETE)
-    return Region(read_document(path), str(path), tuple(points), entry["name"])
+    path = home / (BACKGROUND if points else COMPLETE)
+    return Region(_read(path, pending), str(path), tuple(points), entry["name"])
 
 
-def _read_index(folder: Path) -> dict[str, Any]:
-    index = read_json(folder / INDEX)
+def _read_index(folder: Path, pending: Pending) -> dict[str, Any]:
+    index = _read(folder / INDEX, pending)
     if not isinstance(index, dict) or index.get("version") != _VERSION:
         raise InputError(f"{folder / INDEX}: this limitflow reads version {_VERSION} only. Upgrade it.")
     return index
-
-
-def _read_record(folder: Path) -> dict[str, Any]:
-    empty = {"version": _VERSION, "blind": [], "files": {}}
-    record = read_json(folder / _RECORD) if (folder / _RECORD).exists() else empty
-    if not isinstance(record, dict) or any(type(record.get(key)) is not type(empty[key]) for key in empty):
-        raise InputError(f"{folder / _RECORD}: it is damaged. Delete it, which loses no edit, and rebuild.")
-    return record
 
 
 def _binning(index: dict[str, Any]) -> dict[str, Binning]:
@@ -215,17 +167,5 @@ def _damaged(folder: Path, error: Exception) -> InputError:
     )
 
 
-def _same_model(first: str, second: str) -> bool:
-    """Tell whether two files are one and the same, or a background and one of its patches."""
-    paths = PurePosixPath(first), PurePosixPath(second)
-    return first == second or any(
-        a == b.parent.parent / _BACKGROUND and b.parent.name == "patches" for a, b in (paths, paths[::-1])
-    )
-
-
 def _home(folder: PurePosixPath, region: str | None) -> PurePosixPath:
     return folder if region is None else folder / file_name(region)
-
-
-def _digests_on_disk(folder: Path) -> dict[str, str]:
-    return {path.relative_to(folder).as_posix(): digest(path) for path in stored_files(folder)}

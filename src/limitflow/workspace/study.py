@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeAlias
 
 Workspace: TypeAlias = dict[str, Any]
@@ -59,7 +58,6 @@ class Study:
     binning: dict[str, Binning] = field(default_factory=dict)  # by channel, where known
     notes: tuple[str, ...] = ()  # everything that the reader changed, approximated or left out
     blind: tuple[str, ...] = ()  # channels whose observed counts are placeholders
-    files: tuple[Path, ...] = ()  # what the reader opened besides the model itself
     groups: dict[str, list[str]] = field(default_factory=dict)  # parameters, as a datacard groups them
 
 

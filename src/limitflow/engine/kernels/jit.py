@@ -41,8 +41,12 @@ def entry_point(function: Callable[..., Any], signature: Any) -> Callable[..., A
         from filelock import FileLock
 
         _announce()
-        with FileLock(Path(dispatcher.stats.cache_path) / f"{_fingerprint()}.lock"):  # jobs compile once
-            dispatcher.compile(signature)
+        folder = Path(dispatcher.stats.cache_path)
+        with FileLock(folder / f"{_fingerprint()}.lock"):  # jobs compile once
+            if not _load(dispatcher, signature):
+                for damaged in folder.glob(f"*{function.__qualname__}*"):
+                    damaged.unlink()
+                dispatcher.compile(signature)
     dispatcher.disable_compile()
     return cast(Callable[..., Any], dispatcher)
 
@@ -51,7 +55,7 @@ def _load(dispatcher: Any, signature: Any) -> bool:
     """Take cached code as it is. numba's public way first imports its whole compiler, and SciPy."""
     try:
         compiled = dispatcher._cache._load_overload(signature, dispatcher.targetctx)
-    except (AttributeError, OSError):
+    except Exception:  # a damaged file makes pickle and LLVM raise errors of any type
         return False
     if compiled is not None:
         dispatcher.add_overload(compiled)
@@ -70,6 +74,6 @@ def _fingerprint() -> str:
 
 @cache
 def _announce() -> None:
-    logging.getLogger("limitflow").warning(
+    logging.getLogger("limitflow.compiling").warning(
         "Compiling the fitting engine for this processor. That is done once and takes up to 30 s."
     )

@@ -36,7 +36,7 @@ def read_datacard(
     labels = {f"{mass:.12g}": mass for mass in sorted(map(float, masses))}
     workspaces = []
     with RootFiles() as files:
-        finder = ShapeFinder(card, path.parent, files, keywords or {}, translation.files)
+        finder = ShapeFinder(card, path.parent, files, keywords or {})
         _check_masses(len(labels), finder, translation)
         for mass in [{"MASS": label} for label in labels] or [{}]:
             at_mass = replace(finder, keywords={**finder.keywords, **mass})
@@ -57,7 +57,6 @@ def read_datacard(
         axes=("mass",) if region.points else (),
         binning={channel: binning_of(histogram) for channel, histogram in model.binning.items()},
         notes=translation.finish(),
-        files=tuple(sorted(filter(Path.is_file, translation.files))),
         groups={
             name: kept for name, group in card.groups.items() if (kept := sorted(group.keys() & model.used))
         },

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from limitflow.errors import InputError
+from limitflow.files import note_reading
 from limitflow.inputs.datacards.card import Card, Shapes
 from limitflow.inputs.root_files import Histogram, RootFiles
 
@@ -18,7 +19,6 @@ class ShapeFinder:
     folder: Path
     files: RootFiles
     keywords: Mapping[str, str]  # MASS, if it is given, and the user's own
-    opened: set[Path]
 
     def line(self, channel: str, process: str) -> Shapes | None:
         """Return the line that applies, in Combine's order. None means a plain count."""
@@ -48,19 +48,18 @@ class ShapeFinder:
             )
         values = {**self.keywords, "CHANNEL": channel, "PROCESS": process, "SYSTEMATIC": variation}
         path = Path(_fill(line.file, values))
-        if (self.folder / path).exists() or not path.exists():
+        if note_reading(self.folder / path).exists() or not path.exists():
             path = self.folder / path
         name = _fill(pattern, values).strip("/")
         if unknown := re.search(r"\$([A-Z]+)", f"{path.name} {name}"):
             raise InputError(f"{unknown[0]} has no value. Give --keyword {unknown[1]}=VALUE.")
-        self.opened.add(path)
         return path, name
 
     def masses(self) -> list[str]:
         """Return the values of $MASS for which the first process that needs one has a histogram."""
         for column in self.card.columns:
             line = self.line(column.channel, column.process)
-            if line and "$MASS" in line.nominal and (path := self.folder / line.file).is_file():
+            if line and "$MASS" in line.nominal and (path := note_reading(self.folder / line.file)).is_file():
                 name = _fill(line.nominal, {"CHANNEL": column.channel, "PROCESS": column.process})
                 pattern = re.compile(r"(\d+(?:\.\d+)?)".join(map(re.escape, name.split("$MASS"))))
                 matches = map(pattern.fullmatch, self.files.names(path))

@@ -96,7 +96,11 @@ def _read_columns(card: Card, rows: list[Line], translation: Translation) -> Non
 def _read_observation(card: Card, counts: list[str], channels: list[str]) -> None:
     if len(counts) != len(channels):
         raise InputError(f"there are {len(counts)} observations for {len(channels)} channels. Give each one.")
-    card.observed = dict(zip(channels, map(number, counts), strict=True))
+    for channel, count in zip(channels, counts, strict=True):
+        try:
+            card.observed[channel] = number(count)
+        except InputError:  # its message would show a count that may be blind
+            raise InputError(f"the observation of '{channel}' is not a usable number. Correct it.") from None
     for channel in card.channels:
         if channel not in card.observed:
             raise InputError(f"the channel '{channel}' has no observation. {suggest(channel, channels)}")

@@ -4,4 +4,3 @@ from pathlib import Path
 
 #: Its paths are relative to the folder that `simulation.simulate` fills.
 ANALYSIS = Path(__file__).with_name("analysis.yaml")
-FILES = ("backgrounds.root", "signals.root", "data.root", "cross_sections.csv")

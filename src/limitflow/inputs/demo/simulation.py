@@ -46,7 +46,7 @@ _SHAPES = {
 
 
 def simulate(folder: Path) -> None:
-    """Write the files of `FILES`. The same histograms come out every time."""
+    """Write the files that the demo's analysis.yaml names. The same histograms come out every time."""
     noise, collisions = np.random.default_rng(SEED).spawn(2)
     masses = YamlFile(ANALYSIS).content["masses"]
     backgrounds: dict[str, Contents] = {}

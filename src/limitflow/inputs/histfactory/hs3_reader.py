@@ -11,6 +11,7 @@ from limitflow.inputs.histfactory.from_root import shorten_names
 from limitflow.inputs.histfactory.hs3_channels import ChannelReader
 from limitflow.inputs.histfactory.hs3_parameters import Parameters
 from limitflow.inputs.translation import Translation, assemble
+from limitflow.workspace.blinding import with_blind_marks
 from limitflow.workspace.problems import repeated
 from limitflow.workspace.study import Axis, Binning, Region, Study
 
@@ -50,7 +51,8 @@ def read_hs3(content: Any, origin: str, *, measurement: str | None = None, drop:
         translation.note(f"The POI is {poi}, so these float like nuisance parameters", name)
     notes = translation.finish()
     workspace = assemble(samples, observed, measurement=analysis.name, poi=poi, settings=reader.settings)
-    return Study((Region(shorten_names(workspace), origin),), binning=binning, notes=notes)
+    workspace = with_blind_marks(shorten_names(workspace), document.misc.limitflow.blind)
+    return Study((Region(workspace, origin),), binning=binning, notes=notes)
 
 
 def _choose(

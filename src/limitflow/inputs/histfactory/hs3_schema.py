@@ -131,6 +131,14 @@ class ParameterPoint(Named):
     parameters: list[Variable] = []
 
 
+class OurMarks(BaseModel):
+    blind: list[str] = []
+
+
+class Miscellany(BaseModel):
+    limitflow: OurMarks = OurMarks()
+
+
 class Document(BaseModel):
     distributions: list[Distribution]
     likelihoods: list[Likelihood] = Field(min_length=1)
@@ -139,6 +147,7 @@ class Document(BaseModel):
     domains: list[Domain] = []
     parameter_points: list[ParameterPoint] = []
     functions: list[Named] = []
+    misc: Miscellany = Miscellany()
 
 
 def validate(schema: type[Schema], content: Any, place: str, translation: Translation) -> Schema:

@@ -76,7 +76,8 @@ def to_hs3(model: RootModel) -> dict[str, Any]:
                 "attributes": {f"{label}_model": {"tags": ["BinnedLikelihood"]} for label in labels},
                 "combined_datasets": {"obsData": category},
                 "combined_distributions": {"simPdf": {**category, "distributions": pdfs}},
-            }
+            },
+            **({"limitflow": {"blind": model.blind}} if model.blind else {}),
         },
     }
 

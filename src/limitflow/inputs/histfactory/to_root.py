@@ -9,6 +9,7 @@ import numpy as np
 
 from limitflow.inputs.histfactory.from_root import ALPHA, gamma_names, shared_errors
 from limitflow.inputs.translation import Translation
+from limitflow.workspace.blinding import marked_blind
 from limitflow.workspace.layout import Constraint, Layout
 from limitflow.workspace.parameters import PER_BIN
 from limitflow.workspace.study import Workspace
@@ -27,6 +28,7 @@ class RootModel:
     channels: list[dict[str, Any]] = field(default_factory=list)
     variables: dict[str, int] = field(default_factory=dict)  # the index in the layout, by ROOT's name
     poi: str = ""
+    blind: list[str] = field(default_factory=list)  # the channels whose counts are placeholders
 
 
 def to_root(workspace: Workspace, layout: Layout) -> RootModel:
@@ -46,6 +48,7 @@ def to_root(workspace: Workspace, layout: Layout) -> RootModel:
         model.channels.append(
             {"name": names.clean(title, "channel"), "samples": listed, "observed": observed.tolist()}
         )
+    model.blind = [names.clean(title, "channel") for title in marked_blind(workspace)]
     model.poi = next((name for name, index in model.variables.items() if index == layout.poi), "")
     if len(model.variables) < len(layout.parameters.names):
         remedy = "Rename those that start with alpha_ or gamma_."

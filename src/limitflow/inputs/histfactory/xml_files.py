@@ -4,7 +4,7 @@ import xml.etree.ElementTree as ET
 from pathlib import Path, PurePosixPath
 
 from limitflow.errors import InputError, suggest
-from limitflow.files import read_file
+from limitflow.files import from_here, note_reading, read_file
 from limitflow.inputs.translation import Translation
 from limitflow.size_limits import Limit
 
@@ -103,12 +103,11 @@ def locate(written: str, top: Path, translation: Translation) -> Path:
     If the analysis has moved, the end of the path is looked for in the nearest two.
     """
     path = PurePosixPath(written.strip())
-    folders = [*top.absolute().parents[:4], Path.cwd()]
+    folders = [*map(from_here, top.absolute().parents[:4]), Path()]
     for start in range(len(path.parts)):
         for folder in folders[: 2 if start else None]:
-            if (found := folder.joinpath(*path.parts[start:])).is_file():
+            if (found := note_reading(folder.joinpath(*path.parts[start:]))).is_file():
                 if start:
                     translation.note("Files have moved, and are read from", str(found))
-                translation.files.add(found)
                 return found
     return top.parent / path

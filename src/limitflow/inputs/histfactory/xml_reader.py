@@ -1,20 +1,26 @@
 """A HistFactory XML configuration as a study, read as ROOT reads it."""
 
+import re
 import xml.etree.ElementTree as ET
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 from limitflow.errors import suggest
+from limitflow.files import read_file
 from limitflow.inputs.histfactory.from_root import ALPHA, shorten_names
 from limitflow.inputs.histfactory.xml_channels import XmlChannel
 from limitflow.inputs.histfactory.xml_files import locate, parse_xml
 from limitflow.inputs.root_files import RootFiles
 from limitflow.inputs.translation import Translation, assemble, binning_of, modifier_names
+from limitflow.size_limits import Limit
+from limitflow.workspace.blinding import with_blind_marks
 from limitflow.workspace.problems import repeated
 from limitflow.workspace.study import Region, Study
 
 Settings = dict[str, dict[str, Any]]
+
+_BLIND_COMMENT = re.compile(rb"<!-- limitflow blind:([\w\s]*)-->")
 
 
 def read_xml(
@@ -54,8 +60,10 @@ def read_xml(
     }
     workspace = assemble(samples, observed, measurement=chosen.attrib["Name"], poi=poi, settings=settings)
     binning = {name: binning_of(histogram) for name, histogram in first.items()}
-    region, opened = Region(shorten_names(workspace), str(path)), tuple(sorted(translation.files))
-    return Study((region,), binning=binning, notes=translation.finish(), files=opened)
+    marked = _BLIND_COMMENT.search(read_file(path, Limit.TEXT_SIZE))
+    hidden = [name for name in marked[1].decode("ascii").split() if name in samples] if marked else []
+    region = Region(with_blind_marks(shorten_names(workspace), hidden), str(path))
+    return Study((region,), binning=binning, notes=translation.finish())
 
 
 def _parse(path: Path, translation: Translation) -> tuple[ET.Element, list[ET.Element]]:

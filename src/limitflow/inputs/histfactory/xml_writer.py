@@ -32,6 +32,8 @@ def write_xml(model: RootModel, path: Path) -> list[Path]:
     histograms = _Histograms(f"./{folder}/histograms.root")
     files = {folder / _SCHEMA: (pyhf.schema.path / _SCHEMA).read_bytes()}
     top = ET.Element("Combination", OutputFilePrefix=f"./{path.stem}")
+    if model.blind:  # ROOT refuses any element or attribute that it does not know
+        top.append(ET.Comment(f" limitflow blind: {' '.join(model.blind)} "))
     for element, channel in zip(_channels(model, histograms), model.channels, strict=True):
         name = f"channel_{channel['name']}.xml"
         files[folder / name] = _text(_complete(element, channel), _SCHEMA)

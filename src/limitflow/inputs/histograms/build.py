@@ -19,6 +19,7 @@ from limitflow.inputs.histograms.sections import Parameter
 from limitflow.inputs.patterns import fill
 from limitflow.inputs.point_names import coordinate
 from limitflow.inputs.templates import whole_counts
+from limitflow.workspace.blinding import with_blind_marks
 from limitflow.workspace.flatten import Background, flatten
 from limitflow.workspace.parameters import FAR
 from limitflow.workspace.patching import apply_patch
@@ -88,12 +89,13 @@ def assemble(
         for name, point in points.items()
     )
     notes = [*ledger.sentences().values(), *_interpolation_note(config), *inputs.notes]
+    blind = tuple(name for name, own in inputs.channels.items() if own.data is None)
     return Study(
-        regions=(Region(background, "analysis.yaml", patched),),
+        regions=(Region(with_blind_marks(background, blind), "analysis.yaml", patched),),
         axes=config.axes,
         binning={name: own.binning for name, own in channels.items()},
         notes=(*notes, *(note for own in channels.values() for note in own.notes)),
-        blind=tuple(name for name, own in inputs.channels.items() if own.data is None),
+        blind=blind,
     )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from limitflow.errors import InputError
+from limitflow.files import find
 from limitflow.inputs.histograms.config import Coordinates, HistogramAnalysis
 from limitflow.inputs.histograms.sections import Source
 from limitflow.inputs.patterns import fill, matches
@@ -113,7 +114,7 @@ class Sources:
 def variation_files(pattern: Path) -> dict[str, Path]:
     """Return the files that exist for a path with ANY in it, by what ANY stands for."""
     wildcards = glob.escape(str(pattern.relative_to(pattern.anchor))).replace(ANY, "*")
-    texts = {variation_in(str(path), str(pattern)): path for path in Path(pattern.anchor).glob(wildcards)}
+    texts = {variation_in(str(path), str(pattern)): path for path in find(Path(pattern.anchor), wildcards)}
     return {text: path for text, path in sorted(texts.items()) if text}
 
 
@@ -132,26 +133,3 @@ def _expand(source: Source, outer: Part, channel: str) -> Iterator[Part]:
             yield part
         for term in source.sum:
             yield from _expand(term, part, channel)
-
-
-def input_files(config: HistogramAnalysis, folder: Path, blind: Collection[str] = ()) -> list[Path]:
-    """Return the ROOT files that an analysis depends on. The data of blind channels are not among them."""
-    sources = Sources(config, folder)
-    files: set[Path] = set()
-    for channel in config.channels:
-        if channel not in blind and channel not in config.blind_channels:
-            files |= {sources.address(part, {}).file for part in sources.parts(channel, None)}
-        for sample in config.samples:
-            own = sources.parts(channel, sample)
-            others = [
-                part
-                for _, entry in config.uncertainties_on(channel, sample)
-                for other in (entry.up, entry.down, entry.alternative)
-                if isinstance(other, Source)
-                for part in sources.parts(channel, sample, other)
-            ]
-            for point in config.simulated_points if sample in config.signal else [{}]:
-                files |= {sources.address(part, point).file for part in own + others}
-                files |= {sources.address(part, point, ANY).file for part in own}
-    patterns = {path for path in files if ANY in str(path)}
-    return sorted((files - patterns).union(*(variation_files(path).values() for path in patterns)))

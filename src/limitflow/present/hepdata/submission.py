@@ -50,8 +50,6 @@ def write_submission(
         _LIKELIHOODS["location"]: _tarred(_models(summary, study, inspire)),
     }
     _validate(files)
-    for stale in folder.glob("table_*.yaml"):  # HEPData refuses files that the submission does not name
-        stale.unlink()
     for name, content in files.items():
         write_file(folder / name, content)
     upload = folder.with_name(f"{folder.name}.zip")

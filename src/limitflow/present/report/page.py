@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from limitflow.files import write_file
+from limitflow.files import note_reading, write_file
 from limitflow.present.examined import Examined, examined_points
 from limitflow.present.report import answer, point_tables, provenance
 from limitflow.present.settings import PlotSettings
@@ -110,7 +110,7 @@ def _pictures(paths: Sequence[Path]) -> list[Picture]:
     top = min((path.parent for path in paths), key=lambda folder: len(folder.parts), default=Path())
     pictures = []
     for path in paths:
-        with Image.open(path) as image:
+        with Image.open(note_reading(path)) as image:
             title = image.info.get("Title") or path.stem.replace("_", " ").capitalize()
             file = path.relative_to(top).with_suffix("").as_posix()
             pictures.append(Picture(file, title, *image.size, base64.b64encode(path.read_bytes()).decode()))
