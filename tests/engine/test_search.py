@@ -97,3 +97,38 @@ def test_no_sample_of_3l_erjr_turns_negative_in_toys(data):
     path = data / "benchmarks" / "3L_eRJR.json"
     assert lf.limit(lf.load(path), calculator="toys").expected[4] == pytest.approx(1.7, abs=0.15)
     assert "MUON_ID" in [notice.modifier for notice in lf.check(path).notices]
+
+
+def test_free_factors_may_trade_places_under_a_one_sided_variation():
+    first, second = [368.67, 85.3, 18.65], [96.67, 62.1, 38.4]
+    one_sided = histosys("a", first, first), normsys("a", 1.028, 1.028)
+    samples = [
+        sample("signal", [15.17, 37.58, 2.73], modifier("mu", "normfactor")),
+        sample("b0", [274.04, 86.0, 26.99], modifier("k0", "normfactor"), *one_sided),
+        sample("b1", [83.37, 61.29, 45.06], modifier("k1", "normfactor"), histosys("a", second, second)),
+    ]
+    model = lf.load(workspace({"SR": (samples, [332, 227, 80])}))
+    assert lf.significance(model, calculator="asymptotic").z == pytest.approx(3.568, abs=0.005)  # 300 starts
+
+
+def test_a_minimum_on_a_floor_is_found_though_steps_run_into_bounds():
+    shape, rate = modifier("sf", "shapefactor"), modifier("k", "normfactor")
+    vanishing = normsys("a", 3.386, 0.295), histosys("a", [100.386, 13.259, 32.314], [0, 21.267, 37.182])
+    first = [
+        sample("signal", [20.406, 14.256, 25.108], modifier("mu", "normfactor")),
+        sample("b1", [27.979, 22.831, 21.033], shape, normsys("a", 1.953, 0.976)),
+        sample("b2", [48.295, 17.263, 34.748], *vanishing),
+    ]
+    second = [
+        sample("signal", [2.884, 1.687, 2.685], modifier("mu", "normfactor")),
+        sample("b1", [46.727, 8.293, 43.818], shape),
+        sample(
+            "b2",
+            [10.947, 10.41, 64.847],
+            rate,
+            histosys("a", [13.321, 9.666, 51.032], [8.573, 11.154, 78.662]),
+        ),
+        sample("b3", [56.989, 56.363, 64.007]),
+    ]
+    model = lf.load(workspace({"c0": (first, [53, 55, 113]), "c1": (second, [115, 60, 167])}))
+    assert lf.fit(model, fix={"mu": 2.89356}).deviance == pytest.approx(12.6472, abs=1e-3)  # 60 starts

@@ -85,3 +85,11 @@ def test_a_free_factor_without_a_range_has_no_upper_bound(folder):
     folder.write({"data": [1500, 30], "bkg": [100, 2], "sig": [0, 5]})
     best = lf.fit(lf.load(folder.build("free: {k: bkg}").regions[0].background))
     assert best.parameters["k"].value == pytest.approx(15, rel=1e-3)
+
+
+def test_the_histogram_with_all_labels_may_come_last(folder):
+    folder.write(
+        {"bkg": categories(mm=5, tt=1), "sig": categories(ee=1, mm=2), "data": categories(ee=1, mm=6, tt=2)}
+    )
+    samples = folder.build().regions[0].background["channels"][0]["samples"]
+    assert [entry["data"] for entry in samples] == [[0, 5, 1], [1, 2, 0]]

@@ -265,3 +265,11 @@ def test_a_nan_error_matters_only_where_it_is_used(folder, plain):
     with pytest.raises(lf.InputError, match="the error of bin 3"):
         folder.build()
     assert folder.samples("mc_statistics: no")["bkg"] == {"data": plain["bkg"]}
+
+
+def test_mixed_endings_do_not_split_an_uncertainty(folder, plain):
+    varied = {f"{stem}{side}": plain[stem[:3]] for stem in ("bkg_jes", "sig_jes_") for side in ("Up", "Down")}
+    folder.write(plain | varied)
+    with pytest.raises(lf.InputError, match="'jes' and 'jes_', which look like one"):
+        folder.build("uncertainties: {'*': shape}")
+    folder.build("uncertainties: {'*': [{shape: true}, {up: '{name}_Up', down: '{name}_Down'}]}")

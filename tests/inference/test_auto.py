@@ -56,3 +56,8 @@ def test_a_toy_result_carries_that_of_the_formulae():
         toys, formulae = test(model), test(model, calculator="asymptotic")
         assert toys.asymptotic == pytest.approx(formulae.observed)
         assert toys.asymptotic_expected == pytest.approx(formulae.expected)
+
+
+def test_a_toy_limit_is_the_last_crossing():
+    """Plain toys give a median CLs of 0.055 at 0.24, 0.018 at 0.3, 0.061 at 0.5 and 0.045 at 0.56."""
+    assert lf.limit(lf.load(non_gaussian(1_000_008)), seed=1).expected[2] == pytest.approx(0.545, rel=0.07)

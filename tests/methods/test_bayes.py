@@ -93,3 +93,25 @@ def test_an_improper_posterior_is_refused():
     ]
     with pytest.raises(lf.ComputationError):
         lf.interval(lf.load(workspace({"SR": (samples, 3)})), method="bayes")
+
+
+def uncertain_signal(uncertainty):
+    samples = [sample("signal", 1, modifier("mu", "normfactor"), uncertainty), sample("background", 3)]
+    return lf.load(workspace({"SR": (samples, 5)}))
+
+
+def test_the_band_follows_an_uncertain_signal():
+    """The right values are quantiles of the toys' own limits, each by quadrature."""
+    found = lf.limit(uncertain_signal(normsys("efficiency", 2.0, 0.5)), method="bayes")
+    assert found.observed == pytest.approx(21.24, rel=0.01)
+    assert found.expected[4] == pytest.approx(63.8, rel=0.12)
+
+
+def test_a_gaussian_signal_error_of_a_fifth_still_gives_a_limit():
+    found = lf.limit(uncertain_signal(modifier("mc", "staterror", [0.2])), method="bayes")
+    assert found.observed == pytest.approx(8.91, rel=0.01)  # by quadrature, up to 1e9
+
+
+def test_the_error_of_the_band_shows_a_step_that_toys_cannot_resolve():
+    found = lf.limit(lf.load(counting(1, 0.694)), method="bayes")  # P(0) is 0.4996
+    assert found.expected_error[2] == pytest.approx(4.25 - 3.0, abs=0.02)

@@ -1,5 +1,6 @@
 """Bayesian upper limits."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from math import sqrt
 
@@ -8,7 +9,7 @@ import numpy as np
 from limitflow.arrays import Floats
 from limitflow.counting.posterior import Prior
 from limitflow.engine.model import Model
-from limitflow.errors import InputError, check_range
+from limitflow.errors import InputError, NoLimitError, check_range
 from limitflow.inference import asymptotic
 from limitflow.inference.answers import unless_blind
 from limitflow.inference.hypotheses import Hypotheses
@@ -38,25 +39,32 @@ def bayesian_limit(model: Model, *, cl: float, prior: Prior, options: Options) -
     if options.test_stat != "qtilde":
         raise InputError("A Bayesian limit has no test statistic. Drop test_stat.")
     tested = Hypotheses(model, options)
-    typical, errors_in_sigma, sample = _typical_data(tested, cl)
+    observed = Posterior(tested, [cl], prior, observed_precision(tested))
+    typical, across_steps, errors_in_sigma, sample = _typical_data(tested, cl)
     toys, failed = len(sample.values), sample.failed_data
 
-    def posterior(which: int) -> Posterior:
-        if which == 0:
-            return Posterior(tested, [cl], prior, observed_precision(tested))
-        other = Hypotheses(model.with_data(typical[which - 1]), options)
-        return Posterior(other, [cl], prior, options.precision)
+    def posterior(data: Floats) -> Posterior | None:
+        """Data that allow any signal, such as an empty control region, leave the band without an end."""
+        with suppress(NoLimitError):
+            return Posterior(Hypotheses(model.with_data(data), options), [cl], prior, options.precision)
+        return None
 
-    observed, *band = spread(posterior, range(1 + len(BAND)), options.threads)
-    expected = np.sort([entry.ends[0] for entry in band])
-    errors = np.hypot([entry.errors[0] for entry in band], np.gradient(expected) * errors_in_sigma)
+    found = list(spread(posterior, [*typical, *across_steps.values()], options.threads))
+    limits = np.array([entry.ends[0] if entry else np.inf for entry in found])
+    band, expected = [entry for entry in found[: len(BAND)] if entry], np.sort(limits[: len(BAND)])
+    slopes = np.gradient(expected[: len(band)]) if len(band) > 1 else 0.0
+    errors = np.hypot([entry.errors[0] for entry in band], slopes * errors_in_sigma[: len(band)])
+    for index, other in zip(across_steps, limits[len(BAND) :], strict=True):
+        if index < len(band) and other < np.inf:
+            errors[index] = max(errors[index], abs(other - expected[index]))
+    absent = [None] * (len(BAND) - len(band))
     return BayesianLimit(
         poi=tested.name,
         cl=cl,
         method="bayes",
         observed=unless_blind(model, observed.ends[0]),
-        expected=tuple(expected.tolist()),
-        expected_error=tuple(errors.tolist()),
+        expected=(*expected[: len(band)].tolist(), *absent),
+        expected_error=(*errors.tolist(), *[0.0] * len(absent)),
         prior=prior_name(prior),
         priors=None if model.blind else {name: ends[0] for name, ends in observed.by_prior().items()},
         sampling=observed.sampling,
@@ -78,36 +86,59 @@ def prior_name(prior: Prior) -> str:
     return "custom" if callable(prior) else prior
 
 
-def _typical_data(tested: Hypotheses, cl: float) -> tuple[Floats, Floats, Toys]:
-    """Return a dataset for each quantile of the band, the quantiles' errors in σ, and the toys.
+def _typical_data(tested: Hypotheses, cl: float) -> tuple[list[Floats], dict[int, Floats], Floats, Toys]:
+    """Return a dataset for each quantile of the band, other ones, the quantiles' errors in σ, and the toys.
 
-    Background toys are ranked by how signal-like they are, and those of nearly a quantile's rank are
-    averaged, so that the noise that does not matter cancels. The average never reaches across a step in
-    the count: a low count stays a whole number.
+    Toys of nearly a quantile's rank are averaged, so that the noise that does not matter cancels. The
+    average never reaches across a step in the count. Where the toys cannot tell on which side of a step
+    a quantile lies, the other dataset is that of the other side.
     """
     model, options = tested.model, tested.options
-    mu, toys = asymptotic.expected_limit(tested, 1.0 - cl, 0), int(options.toys or BAND_TOYS)
+    toys, levels = int(options.toys or BAND_TOYS), np.array([tail(-k) for k in BAND])
+    median = min(asymptotic.expected_limit(tested, 1.0 - cl, 0), 100.0 * tested.scale)
+    mus = [min(asymptotic.expected_limit(tested, 1.0 - cl, k), 10.0 * median) for k in BAND]
 
     def measure(data: Floats, starts: Floats) -> Floats:
-        ratios = profile_ratios(model, data, [0.0, mu], "ttilde", starts)[0]
-        return np.column_stack([ratios[:, 0] - ratios[:, 1], data])
+        return np.column_stack([_tail_masses(model, data, starts, mus), data])
 
     ensemble = Ensemble(model, tested.truth(0.0), measure, options, "band")
-    levels = np.array([tail(-k) for k in BAND])
     sample = ensemble.take(toys)
-    if options.toys is None and _is_near_a_step(sample.values[:, 0], levels):
+    if options.toys is None and any(_across_step(sample.values[:, i], p) for i, p in enumerate(levels)):
         sample = ensemble.take(toys := _MORE_AT_A_STEP * toys)
-    ranks = np.nan_to_num(sample.values[:, 0], nan=np.inf, posinf=np.inf)  # a failed toy weakens the limits
-    edges = [[tail(side * _WINDOW - k) for k in BAND] for side in (1, 0, -1)]
-    low, middle, high = np.quantile(ranks, edges, method="inverted_cdf")
-    alike = np.abs(ranks - middle[:, None]) <= np.minimum(middle - low, high - middle)[:, None] + TIE
+    typical, across_steps, data = [], {}, sample.values[:, len(BAND) :]
+    for index, k in enumerate(BAND):
+        ranks = np.nan_to_num(sample.values[:, index], nan=np.inf)  # a failed toy weakens the limits
+        edges = [tail(side * _WINDOW - k) for side in (1, 0, -1)]
+        low, middle, high = np.quantile(ranks, edges, method="inverted_cdf")
+        alike = (ranks == middle) | (
+            np.abs(ranks - min(middle, 1e300)) <= min(middle - low, high - middle) + TIE
+        )
+        typical.append(data[alike].mean(axis=0))
+        for row in _across_step(ranks, levels[index]):
+            across_steps[index] = data[row]
     errors = np.sqrt(2.0 * np.pi * levels * (1.0 - levels) / toys) * np.exp(0.5 * np.array(BAND) ** 2)
-    return np.array([sample.values[rows, 1:].mean(axis=0) for rows in alike]), errors, sample
+    return typical, across_steps, errors, sample
 
 
-def _is_near_a_step(ranks: Floats, levels: Floats) -> bool:
-    """Say whether a quantile is within its error of a jump between two counts."""
-    ordered = np.sort(ranks[np.isfinite(ranks)])
-    centres, margins = levels * ordered.size, 3.0 * np.sqrt(levels * (1.0 - levels) * ordered.size)
-    nearby = (ordered[int(max(c - m, 0)) : int(c + m) + 1] for c, m in zip(centres, margins, strict=True))
-    return any(np.diff(part).max() > 0.5 * np.ptp(part) + TIE for part in nearby)
+def _tail_masses(model: Model, data: Floats, starts: Floats, mus: list[float]) -> Floats:
+    """Return ln of each posterior's mass above each of `mus`, roughly. That ranks the toys by their limits.
+
+    It is exact for a Gaussian likelihood, and follows an uncertain signal through the profile.
+    """
+    from scipy.special import log_ndtr
+
+    ratios, best = profile_ratios(model, data, [0.0, *mus], "t", starts)
+    logs = log_ndtr(np.copysign(np.sqrt(ratios), best[:, None] - [0.0, *mus]))
+    return np.asarray(logs[:, 1:] - logs[:, :1])
+
+
+def _across_step(ranks: Floats, level: float) -> list[int]:
+    """Return a toy from beyond a jump between two counts, if the quantile is within its error of one."""
+    order = np.argsort(ranks)[: np.count_nonzero(np.isfinite(ranks))]
+    centre, margin = level * ranks.size, 3.0 * sqrt(level * (1.0 - level) * ranks.size)
+    first = int(max(centre - margin, 0))
+    nearby = ranks[order[first : int(centre + margin) + 1]]
+    if nearby.size < 2 or np.diff(nearby).max() <= 0.5 * np.ptp(nearby) + TIE:
+        return []
+    below = first + int(np.diff(nearby).argmax())
+    return [int(order[below + 1 if centre <= below + 1 else below])]

@@ -24,6 +24,8 @@ _WINDOW = 2.5
 _CORRECTIONS = 3
 #: Where toys cost little, a limit starts with this many times as many.
 _MORE_IF_CHEAP = 4
+#: And it tests these multiples of a crossing too.
+_FURTHER = np.array([1.4, 1.9, 2.6])
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +126,9 @@ class ToyLimits:
         self.first_toys = FIRST_TOYS * (_MORE_IF_CHEAP if is_cheap else 1)
         for i in self._precise if is_cheap else ():  # small models are the ones whose curves have kinks
             sides = [(crossings[i] + side * 0.7 * widths[i], 0.4 * widths[i]) for side in (-1, 1)]
-            mus = _thinned([*((mu, 0.0) for mu in mus), *sides])
+            # CLs may come back above the level, where the fits change valleys. The last crossing counts.
+            beyond = [(mu, 0.2 * mu) for mu in crossings[i] * _FURTHER if mu < crossings[order].max()]
+            mus = _thinned([*((mu, 0.0) for mu in mus), *sides, *beyond])
         self._place(mus, crossings[order])
         for _ in range(_CORRECTIONS if int(tested.options.toys or FIRST_TOYS) >= FIRST_TOYS else 0):
             limits, slopes, _ = self._crossings(self.test.pool.sample(FIRST_TOYS))

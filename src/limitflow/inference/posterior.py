@@ -9,7 +9,7 @@ import numpy as np
 from limitflow.arrays import Floats
 from limitflow.counting.posterior import PRIORS, Prior, prior_density
 from limitflow.engine.minimise import Search, minimise
-from limitflow.errors import ComputationError
+from limitflow.errors import ComputationError, NoLimitError
 from limitflow.inference.chains import CHAINS, Chains
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.toys import random_stream
@@ -21,6 +21,7 @@ _EFFORT = 30_000  # sweeps times parameters, beyond which only a failure to mix 
 _SPACING = 0.35  # of the chains' grid, in the root of the profile's rise
 _REACHES = (5.6, 9.1, 16.1)  # likewise
 _CELLS = 400
+_NEGLIGIBLE = 2e-3  # of a tail's mass, in the grid's last cell
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,8 +86,8 @@ class Posterior:
         tested, profile = self._tested, self._tested.observed
         rng = random_stream(tested.options.seed, "posterior")
         for reach in _REACHES:
-            self._reach, self._grid = reach, self._spaced(reach)
-            if not np.isfinite(self._grid).all():
+            self._grid = self._spaced(reach)
+            if self._grid.size < 4:
                 break
             self._ridge = np.vstack([profile.fit_at(mu).parameters for mu in self._grid])
             self._rises = np.array([profile.rise(mu)[0] for mu in self._grid])
@@ -96,17 +97,15 @@ class Posterior:
                 mass = chains.run(sweeps).marginals.mean(axis=0)
             if self._contains(mass):
                 return chains
-        raise ComputationError(
+        raise NoLimitError(
             f"{tested.model.layout.origin}: the likelihood does not fall off with '{tested.name}', so its "
             "posterior cannot be normalised. Constrain the parameters that can cancel the signal."
         )
 
     def _contains(self, marginal: Floats) -> bool:
-        """Say whether the grid holds the posterior. An end short of its reach is a bound."""
-        negligible = 1e-3 * min(1.0 - max(self._levels), *self._levels)
-        return all(
-            marginal[i] < negligible or self._rises[i] < (self._reach - _SPACING) ** 2 for i in (0, -1)
-        )
+        """Say whether the grid holds the posterior: each end is a bound or a wall, or has next to nothing."""
+        negligible = _NEGLIGIBLE * min(1.0 - max(self._levels), *self._levels)
+        return all(marginal[i] < negligible or is_closed for i, is_closed in self._closed_ends.items())
 
     def _spaced(self, reach: float) -> Floats:
         profile, scale = self._tested.observed, self._tested.scale
@@ -117,8 +116,14 @@ class Posterior:
             for rise in rises
         ]
         grid = np.unique([profile.best, *ends])
+        is_endless = ~np.isfinite(grid[[0, -1]])  # the profile levels off, as under a Gaussian signal error
+        grid = grid[np.isfinite(grid)]
         grid = grid[np.append(True, np.diff(grid) > 1e-9 * scale)]  # a wall is found many times
-        return np.array([mu for mu in grid if not np.isfinite(mu) or profile.rise(mu)[0] < np.inf])
+        grid = np.array([mu for mu in grid if profile.rise(mu)[0] < np.inf])
+        self._closed_ends = {
+            i: not is_endless[i] and profile.rise(grid[i])[0] < (reach - _SPACING) ** 2 for i in (0, -1)
+        }
+        return grid
 
     def _lay_cells(self) -> None:
         """Profile the likelihood on fine cells, laid so that a prior may diverge as a root at the start."""

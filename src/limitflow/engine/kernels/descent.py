@@ -38,7 +38,7 @@ def descend(m: Arrays, w: Scratch, tolerance: float, ceiling: float, released: i
     raise_walls(m, w, tolerance)
     value = objective(m, w)
     last_gain = last_violation = inf
-    damping, reuse, watch_floors = 0.0, False, m.floored_factors > 0
+    damping, reuse, is_stuck, watch_floors = 0.0, False, False, m.floored_factors > 0
     for iteration in range(MAX_ITERATIONS):
         expand(m, w)
         for _ in range(m.floored_factors):
@@ -50,7 +50,7 @@ def descend(m: Arrays, w: Scratch, tolerance: float, ceiling: float, released: i
             expand(m, w)
         violation, negative = wall_violation(m, w)
         free = newton_step(m, w, damping, reuse)
-        kinks, gain = stop_at_kinks(m, w, damping) if watch_floors else (0, 0.0)
+        kinks, gain = stop_at_kinks(m, w, damping, is_stuck) if watch_floors else (0, 0.0)
         free = free and kinks == 0
         gain -= 0.5 * dot(w.gradient, w.step, n)
         if iteration == 0 and gain > 1.0 and _is_steep(m, w):
@@ -73,7 +73,7 @@ def descend(m: Arrays, w: Scratch, tolerance: float, ceiling: float, released: i
         last_gain = gain
 
         value, length = line_search(m, w, value)
-        reuse = reuse and length == 1.0
+        reuse, is_stuck = reuse and length == 1.0, is_stuck or length < 1e-6
         if length < 1.0 and not watch_floors and m.floored_cells > 0:
             watch_floors, length = True, max(length, 1e-9)
         if length < 0.3 or (length < 1.0 and _is_steep(m, w)):

@@ -21,12 +21,12 @@ MAX_SWEEPS = 50
 
 
 @kernel
-def stop_at_kinks(m: Arrays, w: Scratch, damping: float) -> tuple[int, float]:
+def stop_at_kinks(m: Arrays, w: Scratch, damping: float, is_stuck: bool) -> tuple[int, float]:
     """Redo a `newton_step` with the forces of the kinks that it crosses, which also enter `gradient`.
 
     Return the number of kinks, and what they add to the gain that the step promises.
     """
-    kinks, gain = 0, 0.0
+    kinks = 0
     for _ in range(MAX_ROUNDS):
         known = kinks
         for floor in range(m.floored_cells + m.floored_factors):
@@ -35,12 +35,24 @@ def stop_at_kinks(m: Arrays, w: Scratch, damping: float) -> tuple[int, float]:
         if kinks == known:
             break
         _balance_forces(m, w, kinks)
-    for i in range(kinks):
-        add_scaled(w.gradient, w.kink_force[i], tail(w.kink_normal, i * m.parameters), m.parameters)
-        gain -= w.kink_force[i] * w.kink_distance[i]
-    if kinks:
+    if kinks == 0:
+        return 0, 0.0
+    _add_forces(m, w, kinks, 1.0)
+    newton_step(m, w, damping, True)
+    for _ in range(MAX_ROUNDS * is_stuck):  # the first step ran into bounds that this one may not reach
+        _add_forces(m, w, kinks, -1.0)
+        for i in range(kinks):
+            solve(m, w, tail(w.kink_normal, i * m.parameters), tail(w.kink_response, i * m.parameters))
+        _balance_forces(m, w, kinks)
+        _add_forces(m, w, kinks, 1.0)
         newton_step(m, w, damping, True)
-    return kinks, gain
+    return kinks, -dot(w.kink_force, w.kink_distance, kinks)
+
+
+@kernel
+def _add_forces(m: Arrays, w: Scratch, kinks: int, sign: float) -> None:
+    for i in range(kinks):
+        add_scaled(w.gradient, sign * w.kink_force[i], tail(w.kink_normal, i * m.parameters), m.parameters)
 
 
 @kernel
@@ -113,7 +125,9 @@ def _balance_forces(m: Arrays, w: Scratch, kinks: int) -> None:
         for i in range(kinks):
             normal, response = tail(w.kink_normal, i * n), tail(w.kink_response, i * n)
             miss, compliance = w.kink_distance[i] + dot(normal, w.step, n), dot(normal, response, n)
-            force = min(max(w.kink_force[i] + miss / compliance, w.kink_least[i]), w.kink_most[i])
+            force = min(
+                max(w.kink_force[i] + miss / max(compliance, 1e-300), w.kink_least[i]), w.kink_most[i]
+            )
             add_scaled(w.step, w.kink_force[i] - force, response, n)
             work += abs((force - w.kink_force[i]) * miss)
             w.kink_force[i] = force

@@ -10,7 +10,9 @@ from limitflow.workspace.layout import Constraint, Layout
 #: Work counts the entries that one step of a fit passes over. Random starts get this much in all.
 SEARCH_WORK = 40_000
 SMALL_WORK = 1_500
-FEWEST_RANDOM_STARTS, MOST_RANDOM_STARTS = 4, 40
+FEWEST_RANDOM_STARTS, MOST_RANDOM_STARTS = 4, 60
+#: As fractions of a yield: a large shift, and the sum of the two shifts of a one-sided variation.
+LARGE_VARIATION, ONE_SIDED = 0.3, 0.05
 
 
 def compile_arrays(layout: Layout) -> Arrays:
@@ -58,6 +60,7 @@ def compile_arrays(layout: Layout) -> Arrays:
         in_bin_space=int(bins < np.count_nonzero(constraint[:shared] == Constraint.NORMAL)),
         is_large=int(min(bins, shared) > 150),
         is_small=int(work < SMALL_WORK),
+        is_rough=int(work < SMALL_WORK and (extreme.size > 0 or _has_rough_variations(layout))),
         is_linear=int(not reach.any() and np.all(np.diff(factors.cell) > 0)),
         random_starts=int(np.clip(SEARCH_WORK // work, FEWEST_RANDOM_STARTS, MOST_RANDOM_STARTS)),
         sample_start=layout.sample_start,
@@ -99,6 +102,21 @@ def compile_arrays(layout: Layout) -> Arrays:
         factor_start=np.searchsorted(factors.cell, np.arange(cells + 1)),
         factor_parameter=factors.parameter,
         factor_slot=np.where(factors.parameter < shared, factor_bin, bins) * shared + factors.parameter,
+    )
+
+
+def _has_rough_variations(layout: Layout) -> bool:
+    """Say whether a variation is large, or one-sided beside several free factors.
+
+    The derivatives at one minimum say little about such a model's others.
+    """
+    normsys, histosys = layout.normsys, layout.histosys
+    yields = np.abs(layout.nominal[histosys.cell])
+    if np.any(np.maximum(np.abs(histosys.up), np.abs(histosys.down)) > LARGE_VARIATION * yields):
+        return True
+    return int(np.count_nonzero(layout.parameters.constraint == Constraint.NONE)) > 1 and bool(
+        np.any(np.abs(histosys.up - histosys.down) > ONE_SIDED * yields)
+        or np.any(np.abs(normsys.hi + normsys.lo - 2.0) > ONE_SIDED)
     )
 
 

@@ -4,12 +4,14 @@ From each minimum that is nearly as low as the lowest, three kinds of new start 
 
 1. One parameter on its other side, where a lower bound of the objective dips (`screen`).
 2. One free factor at zero, or much larger, if it is strongly coupled to other parameters (`coupling`).
-3. Random points, if there is any sign of further valleys. The more valleys turn up, the more are tried.
+   Likewise for huge uncertainties.
+3. Random points, if there is any sign of further valleys, or the model is small and its variations are
+   rough. The more valleys turn up, the more are tried.
 
 A likelihood that shows none of these signs costs one descent.
 """
 
-from math import exp, inf
+from math import exp, inf, sqrt
 
 from limitflow.engine.kernels.coupling import factor_coupling, nuisance_coupling, release_factors
 from limitflow.engine.kernels.dense import copy
@@ -43,6 +45,8 @@ CHEAP = 0.25
 #: What the screen's dips must promise for random starts.
 RUGGED_GAIN = 0.005
 RANDOM_STARTS_PER_VALLEY = 3
+#: The `steepness` of a normsys that may trade places with another, and the events in a loose constraint.
+STEEP_NORMSYS, LOOSE_CONSTRAINT = 2.0, 0.3
 
 
 @kernel
@@ -67,7 +71,9 @@ def find_minimum(
             if not _may_lead_elsewhere(m, w, moved, move, lowest):
                 continue
         elif rugged and random_starts < _random_starts(m, w, search):
-            moved, state, random_starts = -1, _scatter(m, w, state), random_starts + 1
+            # Every third goes far, and farther if the fit is poor enough to pay for large pulls.
+            far = min(max(sqrt(abs(2.0 * lowest)), 2.5), 5.0) * (random_starts % 3 == 2)
+            moved, state, random_starts = -1, _scatter(m, w, state, far), random_starts + 1
         else:
             break
         value = descend(m, w, max(tolerance, ROUGH), lowest + WINDOW, moved)
@@ -120,18 +126,35 @@ def _visit(m: Arrays, w: Scratch, value: float, lowest: float, search: int) -> b
         return False
     _settle_pulls(m, w)
     gain = screen(m, w, value, lowest - value + SLACK)
+    if value < lowest + SLACK and search != SCREENED:
+        _queue_extremes(m, w)
     if value > lowest or search == SCREENED:
         return False
-    for i in range(m.roots):
-        k, alpha = m.norm_parameter[m.root_factor[i]], m.root_alpha[i]
-        if w.lower[k] < alpha < w.upper[k] and abs(w.theta[k] - alpha) > ON_ROOT:
-            queue_start(w, k, alpha)
     scale = CHEAP if m.is_small and search == THOROUGH else 1.0
     coupling = _queue_factors(m, w, scale * MOVED_COUPLING)
     if search == TOY and not m.is_small:
         return False
+    if search == THOROUGH and m.is_rough:
+        return True
     threshold = scale * RUGGED_COUPLING
     return gain > RUGGED_GAIN or coupling > threshold or nuisance_coupling(m, w) > threshold
+
+
+@kernel
+def _queue_extremes(m: Arrays, w: Scratch) -> None:
+    """Queue the starts that only huge uncertainties call for."""
+    for i in range(m.roots):
+        k, alpha = m.norm_parameter[m.root_factor[i]], m.root_alpha[i]
+        if w.lower[k] < alpha < w.upper[k] and abs(w.theta[k] - alpha) > ON_ROOT:
+            queue_start(w, k, alpha)
+    for k in range(m.shared if m.roots > 0 else 0):  # another normsys may raise the same sample for less
+        if w.steepness[k] > STEEP_NORMSYS and abs(w.theta[k]) > 0.5 and w.lower[k] < 0.0 < w.upper[k]:
+            queue_start(w, k, 0.0)
+    for i in range(m.terms - m.bins):  # at zero, a barely constrained factor hides its sample's variations
+        k = m.first_poisson + i
+        is_idle = w.counts[m.bins + i] == 0.0 and w.theta[k] < 1.0 and w.slope[m.local_bin[k]] < 0.0
+        if is_idle and m.tau[i] < LOOSE_CONSTRAINT and w.upper[k] > w.lower[k]:
+            queue_start(w, k, min(0.5 / m.tau[i], w.upper[k]))
 
 
 @kernel
@@ -191,7 +214,7 @@ def _random_starts(m: Arrays, w: Scratch, search: int) -> int:
 
 
 @kernel
-def _scatter(m: Arrays, w: Scratch, state: int) -> int:
+def _scatter(m: Arrays, w: Scratch, state: int, least_reach: float) -> int:
     """Set `theta` to a pseudo-random start, and return the generator's new state.
 
     Half of the free factors stay. The others go to zero, or to between 1/20 and 4 times their doubling.
@@ -201,7 +224,7 @@ def _scatter(m: Arrays, w: Scratch, state: int) -> int:
         state = state * 48271 % 2147483647  # Park and Miller
         uniform, place = state / 2**30 - 1.0, w.theta[k]
         if m.reach[k] > 0.0:
-            place = w.centre[k] + m.reach[k] * uniform
+            place = w.centre[k] + max(m.reach[k], least_reach) * uniform
         elif w.stiffness[k] == 0.0 and uniform > 0.0:
             place = _doubling(m, w, k) * exp(6.0 * uniform - 4.5) * (uniform > 0.25)
         w.theta[k] = min(max(place, w.lower[k]), w.upper[k])

@@ -32,6 +32,7 @@ class Arrays(Struct):
     in_bin_space: int  # whether it is cheaper to factor over the bins than over the parameters
     is_large: int  # whether factoring costs far more than all else in a step
     is_small: int  # whether a wide search for other minima is cheap
+    is_rough: int  # whether it is small, and gets that search whatever the signs
     is_linear: int  # whether the rates are linear in the parameters, so that there is one minimum
     random_starts: int  # that a thorough search can afford
     sample_start: Ints

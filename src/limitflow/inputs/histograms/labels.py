@@ -24,6 +24,7 @@ class ChannelBins:
         self.reference = first
         self._reordered: Histogram | None = None
         self._unlabelled: Histogram | None = None
+        self._misfit: Histogram | None = None  # a later histogram may have its labels too
 
     def aligned(self, histogram: Histogram) -> Histogram:
         """Return the histogram in the channel's bins."""
@@ -31,8 +32,11 @@ class ChannelBins:
             pairs = list(zip(histogram.bin_labels, self.reference.bin_labels, strict=True))
             named = [({*filter(None, own or ())}, {*filter(None, usual or ())}) for own, usual in pairs]
             if all(own >= usual for own, usual in named) and any(own > usual for own, usual in named):
-                self.reference = histogram
+                self.reference, self._misfit = histogram, None
                 raise MoreLabels
+            if any(usual and own - usual for own, usual in named):
+                self._misfit = self._misfit or histogram
+                return self.reference
             for axis, (own, usual) in enumerate(pairs):
                 if own and usual and own != usual:
                     histogram = self._reordered = self._in_order(histogram, axis, own, usual)
@@ -45,6 +49,11 @@ class ChannelBins:
             )
         histogram.check_same_bins(self.reference)
         return histogram
+
+    def check_complete(self) -> None:
+        """Call this once all histograms are read: until then, one with unknown labels is passed over."""
+        if self._misfit:
+            self._misfit.check_same_bins(self.reference)
 
     def _in_order(self, histogram: Histogram, axis: int, own: list[str], usual: list[str]) -> Histogram:
         """Move each labelled bin to its place. Bins without a label keep their order."""

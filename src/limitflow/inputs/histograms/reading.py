@@ -1,5 +1,6 @@
 """Read every sample's nominal histogram and variations, and add up their parts."""
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -62,6 +63,7 @@ def read_inputs(config: HistogramAnalysis, folder: Path, blind: Collection[str] 
         reader = _Reader(sources, files)
         channels = {name: reader.channel(name, blind=name not in unblinded) for name in config.channels}
     reader.check_shapes_found()
+    reader.check_names_differ()
     return Inputs(channels, reader.notes())
 
 
@@ -82,12 +84,15 @@ class _Reader:
         self._bins: dict[str, ChannelBins] = {}  # by channel
         self._used: set[Address] = set()
         self._used_entries: set[int] = set()
+        self._found_names: dict[str, None] = {}  # by wildcards
         self._remarks: dict[str, list[str]] = {}
 
     def channel(self, channel: str, *, blind: bool) -> ChannelInputs:
         while True:
             with suppress(MoreLabels):
-                return self._channel(channel, blind)
+                inputs = self._channel(channel, blind)
+                self._bins[channel].check_complete()
+                return inputs
 
     def _channel(self, channel: str, blind: bool) -> ChannelInputs:
         templates = {
@@ -112,6 +117,17 @@ class _Reader:
                         f"{suggest(str(wanted), sorted(set(self._catalogue.seen.values())))} Check the name, "
                         "{variation} in the pattern, and the endings `up` and `down` under `histograms`."
                     )
+
+    def check_names_differ(self) -> None:
+        """With mixed endings, such as `Up` and `_Up`, a wildcard would split one uncertainty in two."""
+        for name in self._found_names:
+            if (plain := re.sub(r"(__1|[_.-]+)$", "", name)) != name and plain in self._found_names:
+                raise InputError(
+                    f"A wildcard finds the uncertainties '{plain}' and '{name}', which look like one. "
+                    "If they are, give the wildcard an entry for each pair of endings, as in "
+                    f"`[{{shape: true}}, {{up: '{{name}}{name.removeprefix(plain)}Up', down: ...}}]`. "
+                    f"If not, list '{name}' by its name."
+                )
 
     def notes(self) -> tuple[str, ...]:
         unused = [text for address, text in self._catalogue.seen.items() if address not in self._used]
@@ -177,6 +193,8 @@ class _Reader:
                     continue
                 _check_sides(name, Variation(up, down, entry), both, texts)
                 variations[name] = Variation(up, down, entry)
+                if is_wildcard(key):
+                    self._found_names[name] = None
             elif not is_wildcard(key) and name in variations:
                 raise InputError(f"uncertainties.{key} gives it two shapes. Narrow the `samples` of one.")
             self._used_entries.add(id(entry))
