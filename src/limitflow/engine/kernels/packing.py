@@ -13,6 +13,8 @@ SMALL_WORK = 1_500
 FEWEST_RANDOM_STARTS, MOST_RANDOM_STARTS = 4, 60
 #: As fractions of a yield: a large shift, and the sum of the two shifts of a one-sided variation.
 LARGE_VARIATION, ONE_SIDED = 0.3, 0.05
+#: Among more shared parameters, some always have the slopes that show a coupling.
+FEW_PARAMETERS = 25
 
 
 def compile_arrays(layout: Layout) -> Arrays:
@@ -60,7 +62,11 @@ def compile_arrays(layout: Layout) -> Arrays:
         in_bin_space=int(bins < np.count_nonzero(constraint[:shared] == Constraint.NORMAL)),
         is_large=int(min(bins, shared) > 150),
         is_small=int(work < SMALL_WORK),
-        is_rough=int(work < SMALL_WORK and (extreme.size > 0 or _has_rough_variations(layout))),
+        is_rough=int(
+            shared <= FEW_PARAMETERS
+            and work < SMALL_WORK
+            and (extreme.size > 0 or _has_rough_variations(layout))
+        ),
         is_linear=int(not reach.any() and np.all(np.diff(factors.cell) > 0)),
         random_starts=int(np.clip(SEARCH_WORK // work, FEWEST_RANDOM_STARTS, MOST_RANDOM_STARTS)),
         sample_start=layout.sample_start,
