@@ -75,5 +75,5 @@ def _fingerprint() -> str:
 @cache
 def _announce() -> None:
     logging.getLogger("limitflow.compiling").warning(
-        "Compiling the fitting engine for this processor. That is done once and takes up to 30 s."
+        "Compiling the fitting engine for this processor. That is done once and takes up to a minute."
     )
