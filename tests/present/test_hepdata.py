@@ -101,15 +101,11 @@ def test_the_likelihoods_read_back_to_the_same_limits(study, source, tmp_path):
     assert limits(tmp_path / source) == limits(study)
 
 
-def test_a_second_export_is_the_same_and_leaves_no_old_table(tmp_path):
+def test_a_second_export_is_the_same(tmp_path):
     first = [path.read_bytes() for path in write_submission(RESULTS, STUDY, SETTINGS, tmp_path / "hepdata")]
     assert first == [
         path.read_bytes() for path in write_submission(RESULTS, STUDY, SETTINGS, tmp_path / "hepdata")
     ]
-    write_submission(results(POINTS[:1]), STUDY, SETTINGS, tmp_path / "hepdata")
-    assert FullSubmissionValidator(autoload_remote_schemas=False).validate(
-        directory=str(tmp_path / "hepdata")
-    )
 
 
 def test_blind_or_incomplete_results_are_not_published(tmp_path):

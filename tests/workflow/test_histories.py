@@ -53,6 +53,7 @@ class History:
     def __init__(self, project, seed, monkeypatch):
         self.project, self.random, self.monkeypatch = project, random.Random(seed), monkeypatch
         self.edits, self.own = {}, {}
+        self.lost_toys = set()  # the store is a cache, so these are thrown again only when they are needed
         self.counts = {"SR/top": [100, 50], "CR/top": [300], "SR/data": [104, 58], "CR/data": [310]}
         self.counts |= {f"SR/signal_{mass}": [10, mass / 20] for mass in (100, 200, 300)}
         Path("card.txt").write_text(SHAPE_CARD)
@@ -107,6 +108,7 @@ class History:
         made = sorted(path for path in made if path.is_file() and path not in self.own)
         for path in self.random.sample(made, min(len(made), 4)):
             path.write_bytes(path.read_bytes()[:30]) if self.random.random() < 0.5 else path.unlink()
+            self.lost_toys |= {path} if path.suffix == ".npz" else set()
 
     def delete_a_folder(self):
         folder = Path(self.random.choice(["results", "plots", ".snakemake"]))
@@ -153,7 +155,7 @@ class History:
             assert self.run(targets) == 0
         outputs = self.project.outputs()
         fresh = self.project.fresh(self.monkeypatch, self.edits, targets) | self.own
-        assert [path for path in fresh if outputs.get(path) != fresh[path]] == []
+        assert [path for path in fresh.keys() - self.lost_toys if outputs.get(path) != fresh[path]] == []
         assert [path for path in outputs.keys() - fresh if path.suffix != ".npz"] == []  # more toys may hold
 
 

@@ -137,6 +137,14 @@ def test_a_submission_is_never_left_behind_and_pyhf_reads_it(project):
     assert not project.paths.hepdata.exists()
 
 
+def test_a_smaller_submission_keeps_no_table_of_the_last(project):
+    assert project.scan(**QUICK).run("hepdata") == 0
+    before = {path.name for path in project.paths.hepdata.iterdir()}
+    assert project.write(points="mass_400").run("hepdata") == 0
+    with zipfile.ZipFile(project.paths.submission) as upload:
+        assert {path.name for path in project.paths.hepdata.iterdir()} == set(upload.namelist()) <= before
+
+
 def test_figures_follow_the_title_of_an_axis(project):
     write_counts("in.root", {"SR/data": [110, 52], "SR/top": [100, 50], "SR/signal": [5, 10]})
     source = {"histograms": "in.root:{channel}/{sample}", "signal": "signal", "backgrounds": "top"}
