@@ -7,7 +7,7 @@ from typing import NamedTuple
 import limitflow as lf
 from benchmarks.random_models import non_gaussian
 from benchmarks.tables import Table, checked
-from limitflow.threads import spread
+from limitflow.foundation.threads import spread
 
 SEEDS = range(1_000_000, 1_000_300)
 LONG_RUN = 40_000  # toys per hypothesis

@@ -20,9 +20,13 @@ BENCHMARKS = ("sbottom", "3L_eRJR", "1Lbb", "ttZ_3l", "tHu", "sleptons", "3L_off
 LARGE = ("simulated_20000_bins", "simulated_3000_shared")
 UNTUNED: dict[str, Callable[[], Json]] = {
     "simulated_one_bin": lambda: simulated.counting([20.0], [50.0], [55], error=0.1),
-    "1Lbb_400_150": lambda: lf.load(ARCHIVE_1LBB, point="C1N2_Wh_hbb_400_150").workspace,
-    "sbottom_B": lambda: lf.load(ARCHIVE_SBOTTOM, region="RegionB", point="sbottom_1400_550_60").workspace,
-    "sbottom_C": lambda: lf.load(ARCHIVE_SBOTTOM, region="RegionC", point="sbottom_1600_850_60").workspace,
+    "1Lbb_400_150": lambda: lf.convert(lf.load(ARCHIVE_1LBB, point="C1N2_Wh_hbb_400_150")).document,
+    "sbottom_B": lambda: (
+        lf.convert(lf.load(ARCHIVE_SBOTTOM, region="RegionB", point="sbottom_1400_550_60")).document
+    ),
+    "sbottom_C": lambda: (
+        lf.convert(lf.load(ARCHIVE_SBOTTOM, region="RegionC", point="sbottom_1600_850_60")).document
+    ),
     "simulated_20000_bins": lambda: simulated.per_bin(20_000),
     "simulated_3000_shared": lambda: simulated.shared(3_000, 500),
 }

@@ -10,13 +10,13 @@ import limitflow as lf
 from benchmarks.inputs import benchmark
 from benchmarks.random_models import rugged
 from benchmarks.tables import Table, checked
-from limitflow.engine.minimise import Search
-from limitflow.inference import asymptotic
+from limitflow.engine import Minima, Search
+from limitflow.foundation.threads import spread
+from limitflow.inference.calculation import Calculation
+from limitflow.inference.calculators import asymptotic
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.normal import BAND
-from limitflow.inference.options import Options
-from limitflow.inference.statistics import profile_ratios
-from limitflow.threads import spread
+from limitflow.inference.statistics import Statistic, profile_ratios
 
 STARTS = 200
 #: These models played no part in choosing the search's thresholds.
@@ -47,7 +47,7 @@ def _row(label: str, errors: Any, tolerance: float, allowed: float) -> list[str]
 
 def gains_on_results(model: lf.Model, starts: int = STARTS) -> list[float]:
     """Return what random starts gain on each fit behind the best fit, MINOS, Z and the six limits."""
-    best, tested = lf.fit(model, minos=["mu"]), Hypotheses(model, Options())
+    best, tested = lf.fit(model, minos=["mu"]), Hypotheses(model, Calculation())
     claims = [
         (model.data, None, best.deviance),
         (model.data, 0.0, best.deviance + tested.discovery_statistic()),
@@ -66,11 +66,11 @@ def gains_on_results(model: lf.Model, starts: int = STARTS) -> list[float]:
 
 def toy_errors(model: lf.Model, toys: int, starts: int = STARTS, seed: int = 0) -> Any:
     """Return by how much q̃ changes if random starts may lower both fits of a toy."""
-    tested, rng = Hypotheses(model, Options()), np.random.default_rng(seed)
+    tested, rng = Hypotheses(model, Calculation()), np.random.default_rng(seed)
     mu = min(asymptotic.expected_limit(tested, 0.05, 0), 100.0 * tested.scale)
     truths, rows = np.array([tested.truth(0.0), tested.truth(mu)]), np.arange(toys) % 2
     data = tested.source.draw(truths, rows, rng)
-    ours = profile_ratios(model, data, [mu], "qtilde", truths[rows])[0][:, 0]
+    ours = profile_ratios(model, data, [mu], Statistic.QTILDE, truths[rows])[0][:, 0]
     right = []
     for toy, truth in zip(data, truths[rows], strict=True):
         (free, best), (held, _) = (lowest(tested, toy, value, rng, starts, truth) for value in (None, mu))
@@ -98,6 +98,6 @@ def lowest(
         if mu is not None:
             rows[:, model.poi] = mu
         fits.append(model.compiled.minimise(data, rows, box, -1 if mu is None else model.poi, 1e-5, search))
-    found = np.vstack(fits)
-    winner = found[np.nanargmin(found[:, -2])]
-    return float(winner[-2]), float(winner[model.poi])
+    found = Minima(np.vstack([own.rows for own in fits]))
+    winner = np.nanargmin(found.deviance)
+    return float(found.deviance[winner]), float(found.parameters[winner, model.poi])

@@ -70,7 +70,9 @@ def _points(points: int, folder: Path) -> Timed:
 
     import pyhf
 
-    workspace = pyhf.Workspace(lf.load(paths[0], patch=paths[1], point=results[-1]["point"]).workspace)
+    workspace = pyhf.Workspace(
+        lf.convert(lf.load(paths[0], patch=paths[1], point=results[-1]["point"])).document
+    )
     pyhf.set_backend("numpy", pyhf.optimize.scipy_optimizer(tolerance=1e-8))
     model = workspace.model()
     at_limit = pyhf.infer.hypotest(results[-1]["observed"], workspace.data(model), model)
@@ -97,7 +99,7 @@ def _build(copies: int, folder: Path) -> Timed:
         return Path(output, "workspaces", "cms_htt")
 
     run = _warm(work)
-    channels = lf.load(run.answer, point="mass_200").workspace["channels"]
+    channels = lf.convert(lf.load(run.answer, point="mass_200")).document["channels"]
     yields = [[sample["data"] for sample in channel["samples"]] for channel in channels]
     return run._replace(answer=yields == [yields[0]] * copies)
 
@@ -107,7 +109,7 @@ def _copies_of_cms_htt(copies: int, folder: Path) -> Path:
     import uproot
     import yaml
 
-    from limitflow.inputs.root_writing import write_histograms
+    from limitflow.formats.root.writing import write_histograms
 
     analysis = yaml.safe_load((REPOSITORY / "examples" / "cms_htt" / "analysis.yaml").read_text())
     with uproot.open(DATA / "cms_mssm_htt" / "common" / "htt_input.root") as file:

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from limitflow.inputs.root_writing import write_histograms
-from limitflow.workspace.rebuilding import plan_update
+import limitflow as lf
+from limitflow.formats.root.writing import write_histograms
+from limitflow.study.rebuilding import plan_update
 
 
 def modifier(name, kind, data=None):
@@ -36,6 +37,19 @@ def workspace(channels, parameters=()):
         "observations": [{"name": name, "data": floats(counts)} for name, (_, counts) in channels.items()],
         "measurements": [{"name": "measurement", "config": {"poi": "mu", "parameters": list(parameters)}}],
     }
+
+
+def as_workspace(model):
+    return lf.convert(model).document
+
+
+def differences(function, theta, step=1e-5):
+    moves = step * np.eye(theta.size)
+    return np.array([function(theta + move) - function(theta - move) for move in moves]) / (2 * step)
+
+
+def hessian_of(model, theta, data=None):
+    return model.compiled.differentiate(model.data if data is None else data, theta, np.eye(theta.size))
 
 
 def counting(observed, background, signal=1.0, *background_modifiers):

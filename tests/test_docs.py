@@ -1,11 +1,15 @@
 """The examples in the README and the docs run as they stand."""
 
+import json
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
 
+import jsonschema_rs
 import pytest
+import yaml
 
 from limitflow.cli.main import run
 
@@ -44,3 +48,20 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!\w+:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_generated_pages_are_up_to_date():
+    for path, text in runpy.run_path(ROOT / "docs" / "generate.py")["generated"]().items():
+        assert path.read_text("utf-8") == text, "Run python docs/generate.py"
+
+
+@pytest.mark.parametrize(
+    "path",
+    [*ROOT.glob("examples/*/*.yaml"), *ROOT.glob("src/**/analysis.yaml")],
+    ids=lambda path: path.parent.name,
+)
+def test_the_schema_takes_every_example_and_no_misspelt_key(path):
+    schema = jsonschema_rs.validator_for(json.loads((ROOT / "docs/analysis.schema.json").read_text("utf-8")))
+    text = re.sub(r"\b(\d)e(\d)", r"\1.0e+\2", path.read_text("utf-8"))  # editors read 1e6 as a number
+    schema.validate(json.loads(json.dumps(yaml.safe_load(text))))
+    assert not schema.is_valid({"model": "a.json", "calculater": "toys"})

@@ -9,11 +9,11 @@ import numpy as np
 import limitflow as lf
 from benchmarks.inputs import reference, six, with_poi_bounds, workspace_file
 from benchmarks.jobs import TOYS, Case, Job, clock
-from limitflow.inference.diagnostics.impacts import impacts
+from limitflow.diagnostics.impacts import impacts
+from limitflow.inference.calculation import Calculation
+from limitflow.inference.calculators.toys import Ensemble
 from limitflow.inference.hypotheses import Hypotheses
-from limitflow.inference.options import Options
-from limitflow.inference.statistics import profile_ratios
-from limitflow.inference.toys import Ensemble
+from limitflow.inference.statistics import Statistic, profile_ratios
 
 CHECKED_TOYS = 8
 
@@ -58,10 +58,10 @@ def _toys(model: lf.Model, mu: float, count: int, keep_data: bool = False) -> An
     """Draw from the background and the signal in turn. A two-sided statistic takes both fits of each toy."""
 
     def measure(data: Any, truths: Any) -> Any:
-        statistic = profile_ratios(model, data, [mu], "ttilde", truths)[0]
+        statistic = profile_ratios(model, data, [mu], Statistic.TTILDE, truths)[0]
         return np.hstack([statistic, data]) if keep_data else statistic
 
-    options = Options(threads=1)
+    options = Calculation(threads=1)
     tested = Hypotheses(model, options)
     truths = np.array([tested.truth(0.0), tested.truth(mu)])
     return Ensemble(model, truths, measure, options, "benchmark").take(count).values

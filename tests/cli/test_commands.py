@@ -8,7 +8,8 @@ import pytest
 from pytest import approx
 
 import limitflow as lf
-from limitflow.cli.main import COMMANDS, run
+from limitflow.cli.commands import COMMANDS
+from limitflow.cli.main import run
 
 MASSES = [f"mass_{mass}" for mass in (200, 300, 400, 500, 600)]
 GRID = ("background.json", "-p", "signals.json")
@@ -44,26 +45,36 @@ def records(command):
     return call
 
 
-def paths(commands):
-    for command in commands:
-        yield (command.name,)
-        yield from ((command.name, *rest) for rest in paths(command.subcommands))
-
-
 def test_every_command_has_help(command):
-    for path in [(), *paths(COMMANDS)]:
-        status, out, _ = command(*path, "--help")
+    for path in ["", *COMMANDS, "count poisson", "count coverage gaussian"]:
+        status, out, _ = command(*path.split(), "--help")
         assert status == 0
-        assert out.startswith(" ".join(["usage: limitflow", *path]))
-        assert "%%" not in out
+        assert out.startswith(f"Usage: limitflow {path}")
 
 
-def test_the_reference_names_every_command_and_option(workspaces):
+def test_the_manual_names_every_command(workspaces):
     page = (workspaces.parent / "docs" / "commands.md").read_text("utf-8")
-    shown = [command for command in COMMANDS if command.help]
-    assert [command.name for command in shown if f"`{command.name}" not in page] == []
-    flags = {option.flags[-1] for command in shown for option in command.options}
-    assert sorted(flag for flag in flags if flag.startswith("--") and flag not in page) == []
+    assert [name for name, (line, _) in COMMANDS.items() if line and f"`{name}" not in page] == []
+
+
+#: What each command's figure must show of its result: numbers as coordinates, or words.
+DRAWN = {
+    "fit": lambda result: result["parameters"]["top_theory"]["value"],
+    "cls": lambda result: "From toys",
+    "limit": lambda result: result["observed"],
+    "significance": lambda result: result["p0"],
+    "scan": lambda result: result["delta_twice_nll"],
+    "interval": lambda result: result["curve"],
+    "toy-distributions": lambda result: result["signal"][:4],
+    "findings": lambda result: "Nothing",
+    "pulls": lambda result: result["pulls"]["jes"]["pull"],
+    "correlations": lambda result: result["matrix"],
+    "impacts": lambda result: result["impacts"]["jes"]["up"],
+    "yields": lambda result: result["channels"]["SR"]["postfit"]["distributions"][0]["total"],
+    "gof": lambda result: result["statistic"],
+    "injection": lambda result: result["limit"],
+    "templates": lambda result: result["variations"]["jes"][0]["up"],
+}
 
 
 @pytest.mark.parametrize(
@@ -87,13 +98,13 @@ def test_the_reference_names_every_command_and_option(workspaces):
         ("templates --name jes", {"names": "jes"}),
     ],
 )
-def test_a_command_prints_and_draws_what_its_function_returns(records, folder, arguments, keywords):
+def test_a_command_prints_and_draws_what_its_function_returns(records, drawings, arguments, keywords):
     name, *options = arguments.split()
     (record,) = records(name, "search.json", *options, "--plot", "figure.svg")
     assert record.pop("point") is None
     assert record.pop("provenance")["versions"]["limitflow"] == lf.__version__
     assert record == getattr(lf, name.replace("-", "_"))(lf.load("search.json"), **keywords).to_dict()
-    assert (folder / "figure.svg").stat().st_size > 1000
+    assert drawings[0].shows(DRAWN[name](record))
 
 
 def test_scans_and_regions_take_names(records):

@@ -14,7 +14,7 @@ from limitflow.counting.recipes import METHODS, Recipe
 
 
 def ends(model, observed, method, **settings):
-    return [float(end[0]) for end in Recipe.of(model, method, **settings).ends(np.array([float(observed)]))]
+    return [float(end[0]) for end in Recipe(model, method, **settings).ends(np.array([float(observed)]))]
 
 
 def table(path):

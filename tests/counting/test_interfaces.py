@@ -30,12 +30,16 @@ def test_commands(line, expected, capsys):
 
 
 @pytest.mark.parametrize(
-    "line",
-    ["poisson --observed 2 --method lower", "gaussian --observed -3 --method classical", "coverage poisson"],
+    ("line", "key"),
+    [
+        ("poisson --observed 2 --method lower", "lower"),
+        ("gaussian --observed 1.3 --method classical", "upper"),
+        ("coverage poisson", "coverage"),
+    ],
 )
-def test_plots(line, tmp_path):
-    assert run(["count", *line.split(), "--plot", str(tmp_path / "figure.png")]) == 0
-    assert (tmp_path / "figure.png").stat().st_size > 5000
+def test_a_figure_shows_its_result(line, key, tmp_path, capsys, drawings):
+    assert run(["count", *line.split(), "--json", "--plot", str(tmp_path / "figure.png")]) == 0
+    assert drawings[0].shows(json.loads(capsys.readouterr().out)[key])
 
 
 def test_the_example_draws_its_four_comparisons(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from pytest import approx
 from scipy import stats
 
 import limitflow as lf
-from limitflow.workspace.study import Axis, Binning
+from limitflow.model.specification import Axis, Binning
 
 MU = modifier("mu", "normfactor")
 
@@ -57,7 +57,7 @@ def test_yield_errors_are_those_of_the_jacobian_and_the_variations(seed):
     steps = np.diag(
         [
             1 / sqrt(w) if k == "shapesys" else w
-            for w, k in zip(parameters.width, parameters.kinds, strict=True)
+            for w, k in zip(model.constraints.width, parameters.kinds, strict=True)
         ]
     )
     halves = (model.rates(model.start + steps) - model.rates(model.start - steps)) / 2

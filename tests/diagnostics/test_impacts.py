@@ -46,7 +46,7 @@ def test_impacts_are_those_of_plain_fits(seed):
         assert impact.up == approx(shift(model, **{name: estimate.value + estimate.error}), **close)
         if impact.pull is not None:
             poisson = parameters.kinds[index] == "shapesys"
-            sigma = sqrt(parameters.width[index]) if poisson else parameters.width[index]
+            sigma = sqrt(model.constraints.width[index]) if poisson else model.constraints.width[index]
             width = 1 / sigma if poisson else sigma
             assert impact.prefit_down == approx(shift(model, **{name: estimate.value - width}), **close)
             step = sigma * np.eye(model.data.size)[model.bins + index]

@@ -15,24 +15,36 @@ def double(x):
 
 print(entry_point(double, (numba.float64,))(21.0))
 """
+WITHOUT_INTERNALS = """
+import runpy
+from limitflow.engine.kernels import jit
+
+jit._load_quickly = lambda dispatcher, signature: False
+runpy.run_path("program.py", run_name="__main__")
+"""
+
+
+def compiles(folder, program="program.py"):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
+    done = subprocess.run(
+        [sys.executable, program], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    assert done.stdout == "42.0\n", done.stderr
+    return "Compiling" in done.stderr
 
 
 @pytest.mark.parametrize("suffix", [".nbi", ".nbc"])
 def test_a_cache_file_that_is_cut_short_is_compiled_again(tmp_path, suffix):
     (tmp_path / "program.py").write_text(PROGRAM)
-
-    def compiles():
-        done = subprocess.run(
-            [sys.executable, tmp_path / "program.py"],
-            env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")},
-            capture_output=True,
-            text=True,
-        )
-        assert done.stdout == "42.0\n", done.stderr
-        return "Compiling" in done.stderr
-
-    assert compiles()
+    assert compiles(tmp_path)
     (cached,) = tmp_path.rglob(f"*{suffix}")
     cached.write_bytes(cached.read_bytes()[:100])
-    assert compiles()
-    assert not compiles()
+    assert compiles(tmp_path)
+    assert not compiles(tmp_path)
+
+
+def test_the_cache_is_still_used_if_numba_changes_its_internals(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    assert compiles(tmp_path)
+    (tmp_path / "other.py").write_text(WITHOUT_INTERNALS)
+    assert not compiles(tmp_path, "other.py")

@@ -5,14 +5,14 @@ import pickle
 import numpy as np
 import pyhf
 import pytest
-from builders import counting, modifier, normsys, random_workspace
+from builders import counting, differences, hessian_of, modifier, normsys, random_workspace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import gammaln
 
 import limitflow as lf
 from limitflow.engine.covariance import Covariance
-from limitflow.engine.minimise import minimise
+from limitflow.engine.minimiser import minimise
 
 seeds = st.integers(0, 2**32)
 
@@ -26,12 +26,6 @@ def somewhere(model, seed):
     )
     theta[model.poi] *= seed % 2
     return theta
-
-
-def differences(function, theta, step=1e-5):
-    return np.array(
-        [function(theta + move) - function(theta - move) for move in step * np.eye(theta.size)]
-    ) / (2 * step)
 
 
 @settings(max_examples=12)
@@ -53,7 +47,7 @@ def test_derivatives_match_finite_differences(seed):
     theta = somewhere(model, seed)
     assert model.jacobian(theta) == pytest.approx(differences(model.rates, theta).T, abs=1e-6)
     assert model.gradient(theta) == pytest.approx(differences(model.twice_nll, theta), abs=1e-5)
-    assert model.hessian(theta) == pytest.approx(differences(model.gradient, theta), abs=1e-4, rel=1e-6)
+    assert hessian_of(model, theta) == pytest.approx(differences(model.gradient, theta), abs=1e-4, rel=1e-6)
 
 
 @given(seeds)
@@ -63,7 +57,7 @@ def test_covariance_is_the_inverse_of_the_dense_hessian(seed):
     data = model.expected_data(theta)
     box = model.box.fixing([i for i, name in enumerate(model.names) if name in ("top_norm", "lumi")])
     free = np.flatnonzero(~box.fixed)
-    hessian = model.hessian(theta, data)[np.ix_(free, free)]
+    hessian = hessian_of(model, theta, data)[np.ix_(free, free)]
     covariance = Covariance(model, theta, data, box)
     if np.linalg.cond(hessian) < 1e10:
         expected = 2 * np.linalg.inv(hessian)

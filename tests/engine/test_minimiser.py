@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from builders import (
     counting,
+    hessian_of,
     histosys,
     modifier,
     normsys,
@@ -20,11 +21,12 @@ from iminuit import Minuit
 from scipy.optimize import minimize
 
 import limitflow as lf
-from limitflow.engine.minimise import PRECISE, Search, minimise
+from limitflow.engine import Search
+from limitflow.engine.minimiser import PRECISE, minimise
+from limitflow.inference.calculation import Calculation
+from limitflow.inference.calculators.toys import ToySource
 from limitflow.inference.hypotheses import Hypotheses
-from limitflow.inference.options import Options
-from limitflow.inference.statistics import poi_box, profile_ratios
-from limitflow.inference.toys import Source
+from limitflow.inference.statistics import Statistic, poi_box, profile_ratios
 
 
 def migrad(model, data, start):
@@ -39,7 +41,7 @@ def migrad(model, data, start):
 
 
 def toys(model, truth, count, seed=0):
-    return Source(model).draw(truth[None], np.zeros(count, int), np.random.default_rng(seed))
+    return ToySource(model).draw(truth[None], np.zeros(count, int), np.random.default_rng(seed))
 
 
 @given(st.integers(0, 2**32), st.sampled_from([1.0, 30.0, 1e6]))
@@ -54,14 +56,14 @@ def test_iminuit_finds_nothing_lower(seed, scale):
 def test_toys_of_wild_models_converge_at_possible_rates(seed):
     model = lf.load(wild_workspace(seed))
     data = toys(model, model.start, 25, seed)
-    for box in (model.box, poi_box(model, "q")):
+    for box in (model.box, poi_box(model, Statistic.Q)):
         fits = minimise(model, data, model.start, box, search=Search.TOY)
         assert model.deviance(fits.parameters, data) == pytest.approx(fits.deviance, abs=5e-3)
 
 
 def test_an_empty_bin_stops_the_poi_at_zero_rate():
     model = lf.load(counting([0, 9], [2.0, 10.0], [4.0, 1.0]))
-    fit = minimise(model, model.data, model.start, poi_box(model, "q"))
+    fit = minimise(model, model.data, model.start, poi_box(model, Statistic.Q))
     assert fit.parameters[0, 0] == pytest.approx(-0.5, abs=1e-6)
     assert model.rates(fit.parameters).min() >= 0
 
@@ -89,14 +91,14 @@ def test_an_empty_bin_may_be_switched_off_by_its_factor():
     data = model.data.copy()
     data[model.bins + model.index("stat[0]")] = -0.2
     first = minimise(model, data, model.start, model.box, held=model.poi, search=Search.TOY)
-    again = model.compiled.minimise(data, first.parameters, model.box, model.poi, PRECISE, 0)
-    assert again[0, -2] == pytest.approx(first.deviance[0], abs=1e-3)
+    again = model.compiled.minimise(data, first.parameters, model.box, model.poi, PRECISE, Search.NEAREST)
+    assert again.deviance[0] == pytest.approx(first.deviance[0], abs=1e-3)
     assert model.rates(first.parameters).min() > -1e-9
 
 
 def test_a_start_at_a_negative_rate_is_repaired():
     model = lf.load(counting(5, 2.0, 3.0))
-    fit = minimise(model, model.data, np.array([-4.0]), poi_box(model, "q"))
+    fit = minimise(model, model.data, np.array([-4.0]), poi_box(model, Statistic.Q))
     assert fit.parameters[0, 0] == pytest.approx(1.0)
 
 
@@ -121,8 +123,8 @@ def test_a_large_model_that_reuses_its_factors_ends_at_the_minimum():
     shapes = [histosys(f"shape_{i}", *background * (1 + shift)) for i, shift in enumerate(shifts)]
     model = lf.load(counting(rng.poisson(background + 9), background, rng.uniform(0, 20, 160), *shapes))
     fit = minimise(model, model.data, model.start, model.box, search=Search.NEAREST)
-    gradient, hessian = model.gradient(fit.parameters[0]), model.hessian(fit.parameters[0])
-    assert model.compiled.arrays.is_large
+    gradient, hessian = model.gradient(fit.parameters[0]), hessian_of(model, fit.parameters[0])
+    assert model.compiled.packed.is_large
     assert 0 <= gradient @ np.linalg.solve(hessian, gradient) < 1e-5
 
 
@@ -158,20 +160,53 @@ def test_the_slope_is_that_of_the_profile():
 )
 def test_no_toy_of_a_real_model_fails(data, name, count):
     model = lf.load(data / "benchmarks" / f"{name}.json")
-    tested = Hypotheses(model, Options())
+    tested = Hypotheses(model, Calculation())
     for mu in (0.0, tested.scale):
         truth = tested.truth(mu)
         assert np.isfinite(
-            profile_ratios(model, toys(model, truth, count), [tested.scale], "qtilde", truth)[0]
+            profile_ratios(model, toys(model, truth, count), [tested.scale], Statistic.QTILDE, truth)[0]
         ).all()
 
 
 @pytest.mark.parametrize("name", ["sbottom", "3L_eRJR", "1Lbb"])
 def test_toy_minima_are_no_higher_than_iminuits_from_several_starts(data, name):
     model = lf.load(data / "benchmarks" / f"{name}.json")
-    truth, rng = Hypotheses(model, Options()).truth(0.0), np.random.default_rng(1)
+    truth, rng = Hypotheses(model, Calculation()).truth(0.0), np.random.default_rng(1)
     interpolates = np.isin(model.layout.parameters.kinds, ("normsys", "histosys"))
     for toy in toys(model, truth, 3):
         ours = minimise(model, toy, truth, model.box, search=Search.TOY).deviance[0]
         starts = [truth, model.start, truth + 0.5 * interpolates * rng.normal(size=truth.size)]
         assert ours < min(migrad(model, toy, start) for start in starts) + 1e-3
+
+
+def fail_at_first(model, failures):
+    """Make Newton's method fail in its first calls, where it starts. Return the starts of every call."""
+    newton, starts = model.compiled.minimise, []
+
+    def unreliable(data, start, *settings):
+        starts.append(np.atleast_2d(start))
+        fits = newton(data, start, *settings)
+        if len(starts) <= failures:
+            fits.parameters[:], fits.deviance[:] = start, np.nan
+        return fits
+
+    model.compiled.minimise = unreliable
+    return starts
+
+
+@pytest.mark.parametrize("failures", [1, 2])
+def test_a_failed_fit_is_retried_from_other_starts_and_then_from_minuits_minimum(failures):
+    model = lf.load(random_workspace(3))
+    right = minimise(model, model.data, model.start, model.box, held=model.poi)
+    starts = fail_at_first(model, failures)
+    rescued = minimise(model, model.data, model.start, model.box, held=model.poi)
+    assert rescued.rows == pytest.approx(right.rows, abs=1e-3)
+    assert len(starts[1]) > 10
+    assert model.deviance(starts[2])[0] == pytest.approx(right.deviance[0], abs=0.01)
+
+
+def test_a_fit_that_nothing_rescues_is_an_error():
+    model = lf.load(random_workspace(3))
+    fail_at_first(model, np.inf)
+    with pytest.raises(lf.ComputationError, match="did not converge"):
+        lf.fit(model)

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import limitflow as lf
-from limitflow.loading import load_points
+from limitflow.study.loading import load_points
 
 QUANTITIES = ("observed", "expected_m2", "expected_m1", "expected", "expected_p1", "expected_p2")
 EXAMPLE = Path(__file__).parents[2] / "examples" / "cms_htt_combined" / "analysis.yaml"

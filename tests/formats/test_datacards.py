@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from builders import as_workspace
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
@@ -11,10 +12,10 @@ from scipy.stats import poisson
 
 import limitflow as lf
 from limitflow.cli.main import run
-from limitflow.inputs.datacards import statistics
-from limitflow.inputs.datacards.reader import read_datacard
-from limitflow.inputs.root_writing import write_histograms
-from limitflow.loading import load_points
+from limitflow.formats.combine import auto_mc_stats as statistics
+from limitflow.formats.root.writing import write_histograms
+from limitflow.study.loading import load_points
+from limitflow.study.sources import Reading, read_study
 
 COUNTING = """\
 A title line
@@ -159,7 +160,9 @@ def test_mc_statistics_follow_the_normalisations(load, monkeypatch, most_exact):
 def test_sparse_bins_get_poisson_constraints_with_whole_counts(load):
     model = load(TEMPLATES + "SR autoMCStats 10\n")
     parameters = model.layout.parameters
-    floating = {name: parameters.auxdata[i] for i, name in enumerate(model.names) if not parameters.fixed[i]}
+    floating = {
+        name: model.constraints.auxdata[i] for i, name in enumerate(model.names) if not parameters.fixed[i]
+    }
     assert {name: count for name, count in floating.items() if "poisson" in name} == pytest.approx(
         {"stat_SR_top_poisson[2]": 4}
     )
@@ -168,7 +171,7 @@ def test_sparse_bins_get_poisson_constraints_with_whole_counts(load):
 
 def test_each_mass_is_a_point_on_one_background(folder, load):
     (folder / "masses.txt").write_text(TEMPLATES + "jes shape - 1 -\nacc lnN 1.1 - -\n* autoMCStats 0\n")
-    study = read_datacard(folder / "masses.txt", masses=[130.5, 125])
+    study = read_study(folder / "masses.txt", Reading(mass=[130.5, 125]))
     assert [sample["name"] for sample in study.regions[0].background["channels"][0]["samples"]] == [
         "top",
         "qcd",
@@ -195,7 +198,7 @@ def test_a_rate_must_agree_with_its_histogram(load):
 @pytest.mark.parametrize("card", [COUNTING.replace("7   50", "{} 50"), TEMPLATES.replace("n -1", "n {}")])
 def test_blind_counts_are_never_read(load, card):
     card += "k rateParam * top 1\n"
-    workspaces = [load(card.format(count), blind="SR").workspace for count in (-1, 7, 1e9)]
+    workspaces = [as_workspace(load(card.format(count), blind="SR")) for count in (-1, 7, 1e9)]
     assert workspaces[0] == workspaces[1] == workspaces[2]
 
 
@@ -301,7 +304,7 @@ def test_slips_are_named(load, card, message):
 )
 def test_cards_as_people_type_them(load, retype):
     card = COUNTING + "lumi lnN 1.1 1.1 - 1.1 -\n"
-    assert load(retype(card)).workspace == load(card).workspace
+    assert as_workspace(load(retype(card))) == as_workspace(load(card))
 
 
 RICH = [

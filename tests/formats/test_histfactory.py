@@ -7,7 +7,7 @@ import pyhf
 import pyhf.readxml
 import pytest
 import uproot
-from builders import counting, modifier, normsys, random_workspace, sample, workspace
+from builders import as_workspace, counting, modifier, normsys, random_workspace, sample, workspace
 
 import limitflow as lf
 from limitflow.cli.main import run
@@ -36,7 +36,8 @@ def profile(model):
 
 
 def value_of(model, array, name):
-    return getattr(model.layout.parameters, array)[model.index(name)]
+    table = model.constraints if array in ("auxdata", "width") else model.layout.parameters
+    return getattr(table, array)[model.index(name)]
 
 
 @pytest.mark.parametrize("name", FITS_BY_ROOT)
@@ -177,7 +178,7 @@ def test_xml_keeps_its_luminosity_when_written_again(load_xml, tmp_path):
 
 def test_a_blind_xml_channel_needs_no_data(load_xml):
     model = load_xml(channel=CHANNEL.replace('<Data HistoName="data"/>', ""), blind="SR")
-    assert model.workspace == load_xml(blind="SR").workspace
+    assert as_workspace(model) == as_workspace(load_xml(blind="SR"))
 
 
 def test_hs3_with_only_asimov_data_is_not_taken_for_observed(document):

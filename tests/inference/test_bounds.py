@@ -1,6 +1,5 @@
 """Bounds that nobody wrote stop nothing, and results name those that did."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,8 @@ from builders import counting, modifier, normsys, sample, workspace
 from scipy.special import kl_div
 
 import limitflow as lf
+from limitflow.engine import Minima
+from limitflow.inference.fitting import BestFit
 
 CASES = Path(__file__).parent.parent / "cases"
 
@@ -83,4 +84,6 @@ def test_converged_is_false_away_from_a_minimum():
     best = lf.fit(lf.load(counting(12, 10.0, 2.0, normsys("b", 1.2, 0.8))))
     elsewhere = best.values + 0.3
     assert best.converged
-    assert not replace(best, values=elsewhere, deviance=best.model.deviance(elsewhere)[0]).converged
+    assert not BestFit(
+        best.model, best.box, Minima.known(elsewhere, best.model.deviance(elsewhere)[0]), {}
+    ).converged

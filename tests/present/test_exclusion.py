@@ -8,18 +8,17 @@ from hypothesis import strategies as st
 from scipy.spatial import Delaunay
 from summaries import point, results, triangle, unanswered
 
-from limitflow.errors import InputError
+from limitflow.foundation.errors import InputError
 from limitflow.present.contours import contours, reaches
 from limitflow.present.ranges import excluded_ranges, shown_ranges
 from limitflow.present.settings import PlotSettings
-from limitflow.present.summary import Summary
 from limitflow.present.views import lines_and_planes
 
 Z95 = NormalDist().inv_cdf(0.95)
 
 
 def views(points, **settings):
-    return lines_and_planes(Summary.model_validate(results(points)), PlotSettings(**settings))
+    return lines_and_planes(results(points), PlotSettings(**settings))
 
 
 def ranges(points, **settings):

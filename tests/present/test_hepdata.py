@@ -6,14 +6,15 @@ import pytest
 import yaml
 from builders import counting, modifier, normsys, sample, workspace
 from hepdata_validator.full_submission_validator import FullSubmissionValidator
-from summaries import point, results, triangle, unanswered
+from summaries import point, results, triangle, unanswered, with_limit
 
 import limitflow as lf
-from limitflow.errors import ComputationError, InputError
-from limitflow.loading import load_points
+from limitflow.formats.pyhf.patchsets import Point
+from limitflow.foundation.errors import ComputationError, InputError
 from limitflow.present.hepdata.submission import write_submission
 from limitflow.present.settings import PlotSettings
-from limitflow.workspace.study import Point, Region, Study
+from limitflow.study.loading import load_points
+from limitflow.study.regions import Region, Study
 
 # The validator leaves its files open.
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
@@ -60,8 +61,8 @@ def test_the_submission_is_valid_and_holds_the_results(tmp_path):
 
 
 def test_a_point_without_a_limit_shifts_no_row(tmp_path):
-    unbounded = {"observed": None, "expected": [1.0, 2.0, None, None, None], "calculator": "asymptotic"}
-    points = [POINTS[0] | {"limit": None}, POINTS[1] | {"limit": unbounded}, POINTS[2]]
+    unbounded = with_limit(POINTS[1], observed=None, expected=[1.0, 2.0, None, None, None])
+    points = [POINTS[0] | {"limit": None}, unbounded, POINTS[2]]
     write_submission(results(points), STUDY, SETTINGS, tmp_path / "hepdata")
     limits = tables(tmp_path / "hepdata")["Upper limits"]
     m2, observed = limits["independent_variables"][1]["values"], limits["dependent_variables"][0]["values"]
@@ -110,7 +111,7 @@ def test_a_second_export_is_the_same(tmp_path):
 
 def test_blind_or_incomplete_results_are_not_published(tmp_path):
     with pytest.raises(InputError, match="blind in SR"):
-        write_submission(RESULTS | {"blind": ["SR"]}, STUDY, SETTINGS, tmp_path / "hepdata")
+        write_submission(results(POINTS, blind=["SR"]), STUDY, SETTINGS, tmp_path / "hepdata")
     with pytest.raises(ComputationError, match="no result to publish for failed"):
         write_submission(
             results([*POINTS, unanswered("failed", m1=1, m2=1)]), STUDY, SETTINGS, tmp_path / "hepdata"

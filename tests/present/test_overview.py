@@ -2,12 +2,11 @@ import csv
 
 import numpy as np
 import pytest
-from summaries import point, results, triangle, unanswered
+from summaries import look_elsewhere, point, results, triangle, unanswered, with_limit
 
 from limitflow.present.figures import lines
 from limitflow.present.overview import draw_overview
 from limitflow.present.settings import PlotSettings
-from limitflow.present.summary import GlobalSignificance, Summary
 from limitflow.present.views import lines_and_planes
 
 STYLE = PlotSettings(units={"mass": "GeV"})
@@ -15,7 +14,7 @@ LINE = [point(4 - mass / 100, mass=mass) for mass in (100, 200, 300, 400)]
 
 
 def line_of(points, **keys):
-    summary = Summary.model_validate(results(points, **keys))
+    summary = results(points, **keys)
     return lines_and_planes(summary, STYLE)[0][0], summary
 
 
@@ -59,16 +58,8 @@ def test_the_legend_covers_no_band():
 
 
 def test_the_p0_plot_gives_the_global_p_value_or_its_bound():
-    found = {
-        "local_z": 4,
-        "global_p": 1e-3,
-        "global_p_error": 0,
-        "global_z": 3.09,
-        "trials_factor": 9,
-        "toys": 999,
-    }
     for is_bound, text in ((False, "p = 0.001 (3.1σ)"), (True, "p < 0.001 (> 3.1σ)")):
-        figure = lines.local_p0(line_of(LINE)[0], STYLE, GlobalSignificance(**found, is_bound=is_bound))
+        figure = lines.local_p0(line_of(LINE)[0], STYLE, look_elsewhere(1e-3, is_bound))
         assert text in notes(figure)
 
 
@@ -97,7 +88,7 @@ def test_blind_figures_show_nothing_observed():
         [point(1)],
         [
             point(1, mass=1),
-            point(1, mass=2) | {"limit": {"expected": [1, 2, None, None, None], "calculator": "toys"}},
+            with_limit(point(1, mass=2), observed=None, expected=[1, 2, None, None, None]),
         ],
         [unanswered("failed", mass=1), unanswered("no signal", mass=2)],
         [point(45, "$a$", model="x"), point(-3, "_b<", calculator="toys", model="y")],
@@ -120,7 +111,7 @@ def test_a_grid_gets_contours_maps_and_their_table(tmp_path):
         "region": "low",
         "cls_up": 0.01,
         "cls_down": 0.1,
-        "published": {"observed": 1.0, "as_cross_section": False},
+        "published": {"observed": 1.0, "expected": None, "as_cross_section": False},
         "what_if": {"../twice": point(2, blind=True)},
     }
     points = [entry | extras for entry in triangle(lambda m1, _: 4 - m1 / 150)]

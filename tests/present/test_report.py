@@ -3,27 +3,19 @@ import shutil
 
 import pytest
 from builders import modifier, normsys, sample, workspace
-from summaries import point, results, unanswered
+from summaries import look_elsewhere, point, results, unanswered
 
 import limitflow as lf
-from limitflow.inference.diagnostics.findings import findings
-from limitflow.inference.diagnostics.pulls import pulls
-from limitflow.inference.diagnostics.yields import yields
+from limitflow.diagnostics.findings import findings
+from limitflow.diagnostics.pulls import pulls
+from limitflow.diagnostics.yields import yields
 from limitflow.present.details import draw_details
 from limitflow.present.overview import draw_overview
 from limitflow.present.report.page import write_report
 from limitflow.present.settings import PlotSettings
+from limitflow.results.analyses import Diagnosis, LargestExcess
 
 ODD = "<b>é&amp;$x_1$\"'</script>"
-LOOK_ELSEWHERE = {
-    "local_z": 3.1,
-    "global_p": 0.02,
-    "global_p_error": 0.001,
-    "global_z": 2.05,
-    "is_bound": False,
-    "trials_factor": 20.0,
-    "toys": 10_000,
-}
 
 
 def diagnostics_of_300_parameters():
@@ -33,12 +25,7 @@ def diagnostics_of_300_parameters():
     model = lf.load(workspace({"SR": ([signal, background], [140, 1300])}))
     found = {"fit": lf.fit(model, minos=["mu"]), "scan": lf.scan(model, points=9)}
     found |= {check.__name__: check(model) for check in (findings, pulls, yields)}
-    entry = {
-        "point": ODD,
-        "results": {key: result.to_dict() for key, result in found.items()},
-        "types": {key: f"{type(result).__module__}:{type(result).__name__}" for key, result in found.items()},
-    }
-    return {"points": [entry], "verification": []}
+    return [Diagnosis(found, {}, ODD)]
 
 
 @pytest.fixture(scope="module")
@@ -53,15 +40,22 @@ def report(tmp_path_factory):
     points[1]["point"] = ODD
     points[2]["significance"] |= {"p0": 1e-3, "z": 3.09}
     points[3] = unanswered("failed", **points[3]["values"])
-    summary = results(points, notes=[ODD], provenance={"seed": 7, "inputs": {ODD: "0" * 64}}) | {
-        "analysis": ODD
-    }
+    summary = results(points, notes=[ODD], provenance={"seed": 7, "inputs": {ODD: "0" * 64}}, analysis=ODD)
     diagnostics, settings, drawn = diagnostics_of_300_parameters(), PlotSettings(), folder / "drawn"
     figures = draw_overview(summary, None, settings, drawn, drawn) + draw_details(
         diagnostics, settings, drawn, drawn
     )
     assert all(drawn in path.resolve().parents for path in figures)
-    write_report(summary, {"result": LOOK_ELSEWHERE}, diagnostics, figures, settings, folder / "report.html")
+    write_report(
+        summary,
+        LargestExcess(look_elsewhere(0.02)),
+        diagnostics,
+        [],
+        [],
+        figures,
+        settings,
+        folder / "report.html",
+    )
     shutil.rmtree(drawn)
     return folder / "report.html"
 
@@ -94,7 +88,7 @@ def test_the_answer_comes_first(report):
         "m1 up to 1428",
         "3.09σ",
         "m1_50_m2_100",
-        "p = 0.02 (2.0σ)",
+        "p = 0.02 (2.1σ)",
         "1 of the computations failed",
     ):
         assert statement in opening
@@ -102,7 +96,7 @@ def test_the_answer_comes_first(report):
 
 def test_a_blind_report_has_expected_results_only(tmp_path):
     summary = results([point(z, blind=True, mass=z) for z in (1, 2, 3)], blind=["SR"])
-    write_report(summary, None, {"points": []}, [], PlotSettings(), tmp_path / "report.html")
+    write_report(summary, LargestExcess(), [], [], [], [], PlotSettings(), tmp_path / "report.html")
     text = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "mass 1.64–3" in text
     assert not re.search("Observed|Excluded|excess", text)

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from limitflow.errors import InputError
-from limitflow.inputs.yaml_files import YamlFile
+from limitflow.foundation.errors import InputError
+from limitflow.foundation.yaml_files import YamlFile
 from limitflow.present.canvas import save, save_both
 from limitflow.present.settings import PlotSettings
 from limitflow.present.style import Style
-from limitflow.present.tables import Table, write_csv
+from limitflow.present.tables.csv_files import Table, write_csv
 
 
 def drawn_text(figure):

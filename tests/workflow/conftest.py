@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from limitflow.cli.main import run
-from limitflow.files import write_file
-from limitflow.stages.analysis import read_analysis
-from limitflow.stages.supervision import FAILED, Run, chosen_analysis
+from limitflow.foundation.files import write_file
+from limitflow.workflow.analysis import read_analysis
+from limitflow.workflow.supervision import FAILED, Run, chosen_analysis
 
 WORKSPACES = Path(__file__).parents[2] / "workspaces"
 

@@ -9,7 +9,7 @@ from builders import SHAPE_CARD, write_shapes
 
 import limitflow
 from limitflow.cli.main import run
-from limitflow.stages.analysis import read_analysis
+from limitflow.workflow.analysis import read_analysis
 
 
 def test_an_archive_is_listed_and_stored(project, capsys):

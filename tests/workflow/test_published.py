@@ -6,13 +6,14 @@ import numpy as np
 import pyhf
 import pytest
 import yaml
+from builders import as_workspace
 from scipy.stats import norm
 
 import limitflow
 from limitflow.present.contours import contour_table, contours
-from limitflow.present.summary import Summary
 from limitflow.present.views import lines_and_planes
-from limitflow.stages.analysis import read_analysis
+from limitflow.results.analyses import Summary
+from limitflow.workflow.analysis import read_analysis
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BANDS = ("observed", "expected_m2", "expected_m1", "expected", "expected_p1", "expected_p2")
@@ -28,7 +29,7 @@ def reference(path):
 
 
 def planes(project):
-    summary = Summary.model_validate(project.record("results"))
+    summary = Summary.from_dict(project.record("results"))
     return lines_and_planes(summary, read_analysis(project.file).plot_settings)[1]
 
 
@@ -38,7 +39,7 @@ def ratios(project, kind):
 
 def asimov_statistic_by_pyhf(model):
     """Return q for mu = 1 on the background's Asimov data: pyhf's likelihood, at our two minima."""
-    theirs = pyhf.Workspace(model.workspace).model()
+    theirs = pyhf.Workspace(as_workspace(model)).model()
     poi = model.names[model.poi]
 
     def minimum(fitted, mu):

@@ -12,13 +12,14 @@ import pytest
 from builders import SHAPE_CARD, write_counts, write_shapes
 
 import limitflow
-from limitflow import files
 from limitflow.cli.main import run
-from limitflow.errors import ComputationError
-from limitflow.stages import digests, points
-from limitflow.stages.analysis import read_analysis
-from limitflow.stages.job import run_job
-from limitflow.stages.supervision import Run
+from limitflow.foundation import files
+from limitflow.foundation.errors import ComputationError
+from limitflow.workflow.analysis import read_analysis
+from limitflow.workflow.jobs import points
+from limitflow.workflow.jobs.job import run_job
+from limitflow.workflow.reruns import file_digests as digests
+from limitflow.workflow.supervision import Run
 
 QUICK = {"inference": {"calculator": "asymptotic"}, "diagnostics": {"points": [], "verify": 0}}
 

@@ -5,12 +5,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+from builders import as_workspace
 
 import limitflow
 from limitflow.cli.main import run
-from limitflow.errors import InputError
-from limitflow.stages.analysis import read_analysis
-from limitflow.stages.supervision import Run
+from limitflow.foundation.errors import InputError
+from limitflow.workflow.analysis import read_analysis
+from limitflow.workflow.supervision import Run
 
 MASSES = ["mass_200", "mass_300", "mass_400", "mass_500", "mass_600"]
 PATCH = Path("workspaces/a/patches/mass_300.json")
@@ -122,7 +123,7 @@ def test_what_ifs_show_limits_before_and_after(project):
         assert float(row["observed_before"]) == project.limits()[row["point"]]
         assert (row["observed_after"] == "") == (row["what_if"] == "more data")
     model = limitflow.load("background.json", patch="signals.json", point="mass_200")
-    fixed = json.loads(json.dumps(model.workspace))
+    fixed = json.loads(json.dumps(as_workspace(model)))
     fixed["measurements"][0]["config"]["parameters"].append({"name": "fake_rate", "fixed": True})
     by_hand = limitflow.limit(limitflow.load(fixed), calculator="asymptotic")
     assert float(rows[0]["observed_after"]) == pytest.approx(by_hand.observed, rel=1e-3)
@@ -140,7 +141,7 @@ def test_cross_sections_scale_the_limits_and_vary_the_signal(project):
     assert float(project.table("cross_section_limits")[0]["observed_fb"]) == pytest.approx(20 * limit)
     assert [float(row["ratio"]) for row in project.table("comparison")] == pytest.approx([20 * limit / 10])
     workspace = json.loads(
-        json.dumps(limitflow.load("background.json", patch="signals.json", point="mass_200").workspace)
+        json.dumps(as_workspace(limitflow.load("background.json", patch="signals.json", point="mass_200")))
     )
     sample = workspace["channels"][0]["samples"][0]
     sample["data"] = [1.2 * count for count in sample["data"]]

@@ -1,7 +1,7 @@
 import shlex
 import sys
 
-from limitflow.stages import supervision
+from limitflow.workflow import supervision
 
 ANALYSIS = supervision.chosen_analysis(workflow.overwrite_configfiles, workflow.config_settings.config)
 PATHS = ANALYSIS.paths
@@ -24,7 +24,7 @@ def stage(name, options=""):
     words = [sys.executable, "-m", "limitflow", "stage", name, str(ANALYSIS.file)]
     command = shlex.join(words).replace("{", "{{").replace("}", "}}")
     on_failure = "{{ echo $? > {log:q}" + supervision.FAILED + "; exit 1; }}"
-    return f"{command} {options} --threads {{threads}} --inputs {{input:q}} 2> {{log:q}} || {on_failure}"
+    return f"{command} {options} --threads {{threads}} {{input:q}} 2> {{log:q}} || {on_failure}"
 
 
 onstart:

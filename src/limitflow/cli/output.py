@@ -5,22 +5,40 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Annotated, Any, Self, cast
 
 import orjson
 
-from limitflow.cli import tables
-from limitflow.cli.tables import Labelled
-from limitflow.files import write_file
-from limitflow.provenance import provenance
-from limitflow.results import Result
+from limitflow.cli import point_listing
+from limitflow.cli.arguments import take
+from limitflow.cli.point_listing import Labelled
+from limitflow.foundation.files import write_file
+from limitflow.foundation.options import Option
+from limitflow.results.base import Result
+from limitflow.results.provenance import provenance
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Destination:
+    """Where a result goes.
+
+    Parameters
+    ----------
+    json
+        Prints JSON Lines instead of a table.
+    output
+        Writes to a file instead: .json, .jsonl, .csv, .tex or text.
+    plot
+        Also draws the result: .pdf, .png or .svg.
+    """
+
     json: bool = False
-    output: Path | None = None
+    output: Annotated[Path | None, Option(flags=("-o", "--output"))] = None
     plot: Path | None = None
+
+    @classmethod
+    def taken_from(cls, given: dict[str, Any]) -> Self:
+        return cls(**take(given, cls))
 
     def __post_init__(self) -> None:
         if self.plot is not None:  # before the work, not after it
@@ -51,14 +69,13 @@ class Destination:
 
     def write_tables(self, results: Sequence[Labelled]) -> None:
         if self._suffix == ".csv":
-            from limitflow.present.tables import Table, write_csv
+            from limitflow.present.tables.csv_files import Table, write_csv
 
-            header, *rows = tables.cells(results)
-            write_csv(cast(Path, self.output), Table(header, rows))
+            write_csv(cast(Path, self.output), Table.of(point_listing.cells(results)))
         elif self._suffix == ".tex":
-            self.write(tables.latex(results))
+            self.write(point_listing.latex(results))
         else:
-            self.write(tables.text(results))
+            self.write(point_listing.text(results))
 
     def write(self, text: str) -> None:
         if self.output is None:

@@ -1,21 +1,20 @@
 """The Neyman construction on a grid, for any discrete or one-dimensional continuous model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from limitflow.arrays import Bools, Floats
-from limitflow.errors import InputError, check_choice, check_range
-from limitflow.results import Result, Rows, show
-
-ORDERINGS = ("upper", "lower", "central", "probability", "likelihood-ratio")
+from limitflow.foundation.arrays import Bools, Floats
+from limitflow.foundation.errors import InputError
+from limitflow.foundation.options import Level, public
+from limitflow.results.base import Result, Rows, show
 
 _TIE = 1e-12
 
 
-@dataclass(frozen=True, repr=False)
 class Belt(Result):
     """The interval of each outcome. An empty one has its upper end below its lower end."""
 
@@ -44,8 +43,7 @@ class Belt(Result):
         return i
 
 
-@dataclass(frozen=True, repr=False)
-class Construction(Belt):
+class NeymanConstruction(Belt):
     """A belt with the acceptance regions that it was read from."""
 
     parameters: Floats
@@ -61,25 +59,41 @@ class Construction(Belt):
         return np.asarray(self.parameters[self.accepted[:, self._index(observed)]])
 
 
+@public
 def neyman(
     density: Callable[[Floats, float], ArrayLike],
     outcomes: ArrayLike,
     parameters: ArrayLike,
     *,
-    ordering: str = "likelihood-ratio",
-    cl: float = 0.95,
+    ordering: Literal["upper", "lower", "central", "probability", "likelihood-ratio"] = "likelihood-ratio",
+    cl: Level = 0.95,
     continuous: bool = False,
-) -> Construction:
-    """Build the belt of a model whose probabilities are `density(outcomes, parameter)`.
+) -> NeymanConstruction:
+    """Build the confidence belt of any small model (Neyman, Phil. Trans. R. Soc. A 236 (1937) 333).
 
-    `parameters` is the whole parameter space: likelihood ratios are taken to the best of them.
-    A discrete outcome may be a row of several numbers. Continuous outcomes are a fine, rising grid.
-    "upper" and "lower" give limits of that name on a parameter with which the outcomes rise.
+    Parameters
+    ----------
+    density
+        Takes the outcomes and one value of the parameter, and returns their probabilities.
+    outcomes
+        All that can be observed. A discrete outcome may be a row of several numbers.
+    parameters
+        The whole parameter space: likelihood ratios are taken to the best of these values.
+    ordering
+        Which outcomes are accepted first. upper and lower give limits of that name on a parameter with which
+        the outcomes rise. likelihood-ratio is that of Feldman and Cousins, Phys. Rev. D 57 (1998) 3873.
+    continuous
+        Says that the outcomes are a fine, rising grid, and the probabilities a density.
+
+    Examples
+    --------
+    >>> from scipy.stats import binom
+    >>> belt = neyman(lambda k, p: binom.pmf(k, 10, p), range(11), [p / 100 for p in range(101)], cl=0.9)
+    >>> belt.interval(3)
+    (0.12, 0.61)
     """
-    check_range("cl", cl, 0.0, 1.0, strict=True)
-    check_choice("ordering", ordering, ORDERINGS)
     x, grid = np.asarray(outcomes, dtype=float), np.asarray(parameters, dtype=float)
-    if (continuous or ordering in ORDERINGS[:3]) and (x.ndim != 1 or np.any(np.diff(x) <= 0)):
+    if (continuous or ordering in ("upper", "lower", "central")) and (x.ndim != 1 or np.any(np.diff(x) <= 0)):
         raise InputError("The outcomes must be single numbers in rising order for this construction.")
     densities = np.array([density(x, parameter) for parameter in grid], dtype=float)
     mass = densities * np.gradient(x) if continuous else densities
@@ -98,7 +112,7 @@ def neyman(
         accepted = _fill(mass, ranks[ordering], cl)
     lower = np.where(accepted, grid[:, None], grid.max() + 1.0).min(axis=0)
     upper = np.where(accepted, grid[:, None], grid.min() - 1.0).max(axis=0)
-    return Construction(
+    return NeymanConstruction(
         x, lower, upper, grid, accepted, (mass * accepted).sum(axis=1), discrete=not continuous
     )
 

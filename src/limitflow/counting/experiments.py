@@ -1,23 +1,33 @@
 """`count`: the interval, the p-value and the sensitivity of one observation."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from scipy import special
 
-from limitflow.arrays import Floats
 from limitflow.counting.belts import Belt
 from limitflow.counting.families import Family
-from limitflow.counting.recipes import MOST_EVENTS, Recipe
-from limitflow.errors import InputError, check_range
-from limitflow.results import OPTIONAL, Result, Rows, show
+from limitflow.counting.recipes import (
+    MOST_EVENTS,
+    Background,
+    BackgroundError,
+    CountMethod,
+    CountModel,
+    FlipFlopZ,
+    Recipe,
+    Sigma,
+    SignalError,
+    Trials,
+)
+from limitflow.foundation.arrays import Floats
+from limitflow.foundation.errors import InputError, check_range
+from limitflow.foundation.options import Level, MinPower, Option, Prior, public
+from limitflow.results.base import Result, Rows, optional, show
 
 _POOR_FIT = 0.01
 _NODES = 40  # intervals that are computed for a mean or a belt; the rest are interpolated
 
 
-@dataclass(frozen=True, repr=False)
 class Count(Result):
     """An exact interval. If it is `empty`, `upper` is the formal solution, which lies below zero."""
 
@@ -33,8 +43,9 @@ class Count(Result):
     z: float | None  # 0 for a deficit; None if the null hypothesis cannot give the observation
     goodness_of_fit: float  # P(X <= observed) at the best physical value
     poor_fit: bool
-    power: float | None = field(default=None, metadata=OPTIONAL)
-    expected_z: float | None = field(default=None, metadata=OPTIONAL)
+    power: float | None = optional()
+    expected_z: float | None = optional()
+    fits_on_one_line = True
 
     def to_dict(self) -> dict[str, Any]:
         record = super().to_dict()
@@ -76,22 +87,47 @@ class Count(Result):
         return Belt(x, *self.recipe.ends(x), discrete=family.discrete)
 
 
+@public
 def count(
-    model: str,
+    model: CountModel,
     *,
     observed: float,
-    method: str | None = None,
+    method: CountMethod = None,
+    cl: Level = 0.95,
+    background: Background = 0.0,
+    background_error: BackgroundError = 0.0,
+    signal_error: SignalError = 0.0,
+    trials: Trials = 0,
+    sigma: Sigma = 1.0,
+    prior: Prior = "flat",
+    min_power: MinPower = 0.16,
+    threshold: FlipFlopZ = 3.0,
     null: float | None = None,
     signal: float | None = None,
-    size: float | None = None,
-    **settings: Any,
+    size: Annotated[float | None, Option(between=(0, 1))] = None,
 ) -> Count:
-    """Analyse one "poisson", "binomial" or "gaussian" observation exactly.
+    """Give the exact interval and p-value of one observation.
 
-    `settings` are the fields of `Recipe`. The p-value tests mu = `null`: 0, or 0.5 for a binomial.
-    With `signal`, the result has the power against it of that test, whose `size` is 1 - cl by default.
+    docs/counting.md gives the formula and the source of each method.
+
+    Parameters
+    ----------
+    observed
+        The count, the number of successes, or the measured value.
+    null
+        The true value that the p-value tests. By default 0, or 0.5 for a binomial.
+    signal
+        Also gives the power of that test against this true value.
+    size
+        The size of that test. By default, 1 - cl.
+
+    Examples
+    --------
+    >>> round(count("poisson", observed=0, background=3, method="feldman-cousins", cl=0.9).upper, 2)
+    1.08
     """
-    recipe = Recipe.of(model, method, **settings)
+    errors = background_error, signal_error
+    recipe = Recipe(model, method or "", cl, background, *errors, trials, sigma, prior, min_power, threshold)
     family, x = recipe.family, float(observed)
     if family.discrete:
         check_range("observed", x, 0, min(family.largest, MOST_EVENTS), whole=True)
@@ -119,7 +155,7 @@ def count(
         mean_upper=float(mean_upper(recipe, np.zeros(1))[0]) if has_sensitivity else None,
         p_value=float(np.exp(log_above)),
         two_sided_p_value=min(2.0 * float(np.exp(min(log_above, log_below))), 1.0),
-        z=z_value(log_above),
+        z=excess_z(log_above),
         goodness_of_fit=goodness,
         poor_fit=goodness < _POOR_FIT,
         power=power,
@@ -127,7 +163,7 @@ def count(
     )
 
 
-def z_value(log_p: float) -> float | None:
+def excess_z(log_p: float) -> float | None:
     return max(-float(special.ndtri_exp(log_p)), 0.0) + 0.0 if log_p > -np.inf else None
 
 
@@ -150,11 +186,10 @@ def _power(recipe: Recipe, null: float, signal: float, size: float | None) -> tu
     family = recipe.family
     size = 1.0 - recipe.cl if size is None else size
     check_range("signal", signal, null, min(family.ceiling, MOST_EVENTS * recipe.sigma))
-    check_range("size", size, 0.0, 1.0, strict=True)
     if recipe.background_error or recipe.signal_error:
         raise InputError("The power is computed for a known background only. Drop signal, or the errors.")
     critical = family.quantile(1.0 - size, null) + family.discrete
     median = family.quantile(0.5, signal)
-    return float(np.exp(family.log_at_least(critical, signal))), z_value(
+    return float(np.exp(family.log_at_least(critical, signal))), excess_z(
         float(family.log_at_least(median, null))
     )

@@ -7,8 +7,8 @@ from typing import TypeAlias
 import numpy as np
 from scipy import special
 
-from limitflow.arrays import Floats
-from limitflow.counting.roots import edge
+from limitflow.counting.bisection import edge
+from limitflow.foundation.arrays import Floats
 
 Values: TypeAlias = Floats | float
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from limitflow.arrays import Floats
 from limitflow.counting.families import Poisson
-from limitflow.errors import ComputationError
+from limitflow.foundation.arrays import Floats
+from limitflow.foundation.errors import ComputationError
 
 _REACH = 6.0  # standard deviations of a prior that are integrated over
 _MOST_NODES = 400

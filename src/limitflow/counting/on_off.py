@@ -1,22 +1,21 @@
 """The on/off problem: n ~ Poisson(s + b) in the signal region, m ~ Poisson(tau * b) in a control region."""
 
-from dataclasses import dataclass
+from typing import Annotated, Literal
 
 import numpy as np
 from scipy import special
 
-from limitflow.arrays import Floats
-from limitflow.counting.experiments import z_value
+from limitflow.counting.bisection import edge
+from limitflow.counting.experiments import excess_z
 from limitflow.counting.families import Binomial
 from limitflow.counting.hybrid import Nodes, averaged_cls_limit, legendre_rule
+from limitflow.counting.likelihood_regions import delta_threshold
 from limitflow.counting.recipes import MOST_EVENTS
-from limitflow.counting.regions import delta_threshold
-from limitflow.counting.roots import edge
-from limitflow.errors import check_choice, check_range
-from limitflow.results import Result
+from limitflow.foundation.arrays import Floats
+from limitflow.foundation.options import Level, Option, public
+from limitflow.results.base import Result
 
 
-@dataclass(frozen=True, repr=False)
 class OnOff(Result):
     method: str
     cl: float
@@ -26,21 +25,40 @@ class OnOff(Result):
     p_value: float  # exact: without signal, the split of n + m is binomial
     z: float | None
     likelihood_ratio_z: float  # the asymptotic root of q0
+    fits_on_one_line = True
 
 
+@public
 def count_on_off(
-    *, observed: float, off: float, tau: float = 1.0, method: str = "bayes", cl: float = 0.95
+    *,
+    observed: Annotated[int, Option(within=(0, MOST_EVENTS))],
+    off: Annotated[int, Option(within=(0, MOST_EVENTS))],
+    tau: Annotated[float, Option(within=(1e-6, 1e6))] = 1.0,
+    method: Literal["bayes", "profile"] = "bayes",
+    cl: Level = 0.95,
 ) -> OnOff:
-    """Test for a signal, and bound it.
+    """Analyse a count whose background is measured by a second count.
 
-    "bayes" is the upper limit with flat priors on s and b, which is also the Cousins-Highland CLs limit.
-    "profile" is the two-sided interval from the profile likelihood.
+    The p-value is the exact binomial one (Cousins, Linnemann and Tucker, Nucl. Instrum. Meth. A 595
+    (2008) 480).
+
+    Parameters
+    ----------
+    observed
+        The events in the signal region.
+    off
+        The events in the control region.
+    tau
+        The control region's background over the signal region's.
+    method
+        bayes is the upper limit with flat priors, which is also the Cousins-Highland CLs limit. profile is
+        the two-sided interval from the profile likelihood.
+
+    Examples
+    --------
+    >>> round(count_on_off(observed=4, off=5, tau=5).z, 2)
+    1.66
     """
-    check_range("observed", observed, 0, MOST_EVENTS, whole=True)
-    check_range("off", off, 0, MOST_EVENTS, whole=True)
-    check_range("tau", tau, 1e-6, 1e6)
-    check_range("cl", cl, 0.0, 1.0, strict=True)
-    check_choice("method", method, ("bayes", "profile"))
     n, m = float(observed), float(off)
 
     def deviance(signal: Floats | float) -> Floats:
@@ -57,7 +75,7 @@ def count_on_off(
         upper = float(edge(lambda signal: deviance(signal) < cut, best, step))
     log_p = float(Binomial(int(n + m)).log_at_least(n, 1.0 / (1.0 + tau)))
     asymptotic = float(np.sqrt(max(float(deviance(0.0)), 0.0))) if best > 0.0 else 0.0
-    return OnOff(method, cl, n - m / tau, lower, upper, float(np.exp(log_p)), z_value(log_p), asymptotic)
+    return OnOff(method, cl, n - m / tau, lower, upper, float(np.exp(log_p)), excess_z(log_p), asymptotic)
 
 
 def _background_posterior(n: float, m: float, tau: float) -> Nodes:

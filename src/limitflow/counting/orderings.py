@@ -8,9 +8,9 @@ in mu is needed, and no narrow island of accepted values is missed.
 import numpy as np
 from scipy import special
 
-from limitflow.arrays import Floats
+from limitflow.counting.bisection import edge
 from limitflow.counting.families import Family, Poisson
-from limitflow.counting.roots import edge
+from limitflow.foundation.arrays import Floats
 
 
 def ranked_interval(family: Family, n: float, cl: float, *, by_ratio: bool) -> tuple[float, float]:

@@ -1,16 +1,19 @@
 """Every method of the exact models, as a map from observations to the ends of their intervals."""
 
 from dataclasses import dataclass
+from math import inf
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from scipy import special
 
-from limitflow.arrays import Floats
-from limitflow.counting import hybrid, orderings, posterior
+from limitflow.counting import credible as posterior
+from limitflow.counting import hybrid, orderings
+from limitflow.counting.bisection import edge
 from limitflow.counting.families import Binomial, Family, Gaussian, Poisson
-from limitflow.counting.posterior import Prior
-from limitflow.counting.roots import edge
-from limitflow.errors import InputError, check_choice, check_range
+from limitflow.foundation.arrays import Floats
+from limitflow.foundation.errors import InputError, suggest
+from limitflow.foundation.options import Option
 
 MOST_EVENTS = 1e9
 
@@ -25,45 +28,54 @@ METHODS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
+CountModel = Annotated[Literal["poisson", "binomial", "gaussian"], Option("What is observed.")]
+CountMethod = Annotated[
+    str | None,
+    Option(
+        " ".join(
+            f"For {model}: {first} (default), {', '.join(rest)}." for model, (first, *rest) in METHODS.items()
+        )
+    ),
+]
+Background = Annotated[float, Option("The mean background of a poisson count.", within=(0, MOST_EVENTS))]
+BackgroundError = Annotated[float, Option(f"In events, for {', '.join(_HYBRIDS)}.", within=(0, MOST_EVENTS))]
+SignalError = Annotated[
+    float, Option("The efficiency's relative error, for the same methods.", within=(0, 1))
+]
+Trials = Annotated[int, Option("The number of trials of a binomial.", within=(0, MOST_EVENTS))]
+Sigma = Annotated[float, Option("The resolution of a gaussian.", between=(0, inf))]
+FlipFlopZ = Annotated[float, Option("The Z from which flip-flop quotes a central interval.", within=(0, 30))]
+
+
+@dataclass(frozen=True)
 class Recipe:
     """A model, a method and its settings: all that is fixed before the data are seen."""
 
     model: str
-    method: str
+    method: str = ""  # by default, the model's first
     cl: float = 0.95
-    background: float = 0.0  # poisson
-    background_error: float = 0.0  # hybrid methods: in events
-    signal_error: float = 0.0  # hybrid methods: relative
-    trials: int = 0  # binomial
-    sigma: float = 1.0  # gaussian
-    prior: Prior = "flat"
-    min_power: float = 0.16  # pcl
-    threshold: float = 3.0  # flip-flop: the Z from which a central interval is quoted
+    background: float = 0.0
+    background_error: float = 0.0
+    signal_error: float = 0.0
+    trials: int = 0
+    sigma: float = 1.0
+    prior: Any = "flat"  # a name or a function
+    min_power: float = 0.16
+    threshold: float = 3.0
 
     def __post_init__(self) -> None:
+        """Refuse settings that would have no effect."""
+        if self.model not in METHODS:
+            raise InputError(f"There is no model '{self.model}'. {suggest(self.model, METHODS)}")
+        object.__setattr__(self, "method", self.method or METHODS[self.model][0])
         if self.method not in METHODS[self.model]:
             known = ", ".join(METHODS[self.model])
             raise InputError(f"count {self.model} has no method '{self.method}'. Choose from: {known}.")
-        check_range("cl", self.cl, 0.0, 1.0, strict=True)
-        check_range("min_power", self.min_power, 0.0, 1.0, strict=True)
-        check_range("sigma", self.sigma, 0.0, np.inf, strict=True)
-        check_range("background", self.background, 0.0, MOST_EVENTS)
-        check_range("background_error", self.background_error, 0.0, MOST_EVENTS)
-        check_range("signal_error", self.signal_error, 0.0, 1.0)
-        check_range("threshold", self.threshold, 0.0, 30.0)
-        if self.model == "binomial":
-            check_range("trials", self.trials, 1, MOST_EVENTS, whole=True)
-
-    @classmethod
-    def of(cls, model: str, method: str | None, **settings: object) -> "Recipe":
-        """Fill in the default method, and refuse settings that would have no effect."""
-        check_choice("model", model, METHODS)
-        recipe = cls(model=model, method=method or METHODS[model][0], **settings)  # type: ignore[arg-type]
+        if self.model == "binomial" and not self.trials:
+            raise InputError("A binomial needs its number of trials. Give trials.")
         for name, users in _USED_BY.items():
-            if getattr(recipe, name) != getattr(cls, name) and not {model, recipe.method} & set(users):
+            if getattr(self, name) != getattr(Recipe, name) and not {self.model, self.method} & set(users):
                 raise InputError(f"{name} has no effect here. Drop it, or choose {' or '.join(users)}.")
-        return recipe
 
     @property
     def family(self) -> Family:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from limitflow.arrays import Bools, Floats, Ints
-from limitflow.engine.model import Box, Model
+from limitflow.engine.likelihood import Model
+from limitflow.engine.minima import Box
+from limitflow.foundation.arrays import Bools, Floats, Ints
 
 #: An eigenvalue of the Hessian, scaled to a unit diagonal, below which a direction counts as flat.
 FLAT = 1e-12
@@ -28,31 +29,33 @@ class Covariance:
     """
 
     def __init__(self, model: Model, theta: Floats, data: Floats, box: Box) -> None:
-        m = model.compiled.arrays
-        self._shared = shared = m.shared
-        self._bin = m.local_bin[shared:]
+        packed = model.compiled.packed
+        self._shared = shared = packed.shared
+        self._bin = packed.local_bin[shared:]
         self._rank = _rank_in_group(self._bin)
         depth = int(self._rank.max(initial=-1)) + 1
         # One product gives the columns of all local parameters of the same rank at once.
-        probes = np.zeros((shared + depth, m.parameters))
-        probes[np.concatenate([np.arange(shared), shared + self._rank]), np.arange(m.parameters)] = 1.0
+        probes = np.zeros((shared + depth, packed.parameters))
+        probes[np.concatenate([np.arange(shared), shared + self._rank]), np.arange(packed.parameters)] = 1.0
         products = 0.5 * model.compiled.differentiate(data, theta, probes)
-        self._blocks_shape = (m.bins, depth)
+        self._blocks_shape = (packed.bins, depth)
 
-        gradient, bounded = model.compiled.scratch.gradient[: m.parameters].copy(), at_bound(theta, box)
-        is_empty = (data[: m.bins] < AT_WALL) & (model.compiled.scratch.rates[: m.bins] < AT_WALL)
+        gradient, bounded = model.compiled.work.objective.gradient.copy(), at_bound(theta, box)
+        is_empty = (data[: packed.bins] < AT_WALL) & (
+            model.compiled.work.rates.total[: packed.bins] < AT_WALL
+        )
         moving = ~box.fixed & ~bounded
         walls, normals = _walls(model, theta, np.flatnonzero(is_empty), moving)
-        forces = np.zeros(m.bins)
+        multipliers = np.zeros(packed.bins)
         if walls.size:
-            forces[walls] = np.linalg.lstsq(normals[:, moving].T, gradient[moving])[0]
-            products = 0.5 * model.compiled.differentiate(data, theta, probes, forces)
+            multipliers[walls] = np.linalg.lstsq(normals[:, moving].T, gradient[moving])[0]
+            products = 0.5 * model.compiled.differentiate(data, theta, probes, multipliers)
         self.errors = self._errors(products, box.fixed, bounded)
         if bounded.any() or walls.size:
             variances = np.sum(normals.T * self.times(normals.T), axis=0)
             variances[(normals[:, np.isnan(self.errors)] != 0.0).any(axis=1)] = np.inf
-            products += (probes @ normals.T * _added_curvature(forces[walls], variances)) @ normals
-            slopes = np.where(bounded, gradient - forces[walls] @ normals, 0.0)
+            products += (probes @ normals.T * _added_curvature(multipliers[walls], variances)) @ normals
+            slopes = np.where(bounded, gradient - multipliers[walls] @ normals, 0.0)
             products += probes * _added_curvature(slopes, np.nan_to_num(self.errors**2, nan=np.inf))
             self.errors = self._errors(products, box.fixed, bounded)
 
@@ -116,7 +119,7 @@ def _walls(model: Model, theta: Floats, empty: Ints, moving: Bools) -> tuple[Int
     if not empty.size:
         return empty, np.empty((0, theta.size))
     shared, local = model.jacobian_parts(theta)
-    count, local_bin = shared.shape[1], model.compiled.arrays.local_bin[shared.shape[1] :]
+    count, local_bin = shared.shape[1], model.compiled.packed.local_bin[shared.shape[1] :]
     reach = np.abs(shared) @ moving[:count] + np.bincount(
         local_bin, np.abs(local) * moving[count:], model.bins
     )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from limitflow.arrays import Floats
-from limitflow.engine.model import Box, Model
+from limitflow.engine import Box, Model
+from limitflow.foundation.arrays import Floats
 
 #: Asimov data that were made at a bound come back to it only within the fit's accuracy.
 _NEAR = 1e-5

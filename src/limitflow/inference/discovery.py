@@ -1,56 +1,59 @@
 """The test of the background-only hypothesis."""
 
-from dataclasses import dataclass, field, replace
 from math import exp, inf, log, pi, sqrt
 from typing import Any
 
-from limitflow.engine.model import Model
-from limitflow.errors import ComputationError
-from limitflow.inference.answers import TestResult, toy_fields, unless_blind
-from limitflow.inference.choice import discovery_needs_toys, excess_has_few_events
-from limitflow.inference.fitting import finite
-from limitflow.inference.hypotheses import Hypotheses
+from limitflow.engine import LoadedModel
+from limitflow.foundation.errors import ComputationError
+from limitflow.foundation.options import Progress, Threads, public
+from limitflow.inference.calculation import Asimov, Calculation, Calculator, Precision, Seed, Store, Toys
+from limitflow.inference.calculators.asymptotic_validity import discovery_needs_toys, excess_has_few_events
+from limitflow.inference.calculators.weighted_toys import ToyMixture, WeightedToys, toy_fields, until_precise
+from limitflow.inference.hypotheses import Hypotheses, unless_blind
 from limitflow.inference.normal import BAND, log_tail, tail, z_value
-from limitflow.inference.options import Options
-from limitflow.inference.pool import Pool, Sample, until_precise
-from limitflow.inference.statistics import TIE
-from limitflow.results import OPTIONAL
+from limitflow.inference.statistics import TIE, Statistic
+from limitflow.results.base import finite
+from limitflow.results.hypothesis_tests import Significance
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class Significance(TestResult):
-    """The expected values are those of a signal with POI = 1; None if it is where no background is.
+@public
+def significance(
+    model: LoadedModel,
+    *,
+    calculator: Calculator = "auto",
+    asimov: Asimov = "post-fit",
+    toys: Toys = None,
+    precision: Precision = 0.02,
+    seed: Seed = 0,
+    store: Store = None,
+    threads: Threads = None,
+    progress: Progress = None,
+) -> Significance:
+    """Test the background-only hypothesis.
 
-    With toys, `observed_error` is that of `p0`, and `asymptotic` is p0 by the formulae.
+    The statistic is q0, equation 12 of Cowan, Cranmer, Gross and Vitells, Eur. Phys. J. C 71 (2011) 1554.
+    A deficit gives Z = 0.
+
+    Examples
+    --------
+    >>> round(significance(load("workspaces/search.json")).z, 1)
+    1.5
     """
-
-    p0: float | None  # None for a blind model; 0 beyond 38σ, where only `z` can be written
-    z: float | None
-    expected_z: float | None
-    expected_p0: float | None
-    expected_z_band: tuple[float, ...] | None
-    z_error: float | None = field(default=None, metadata=OPTIONAL)
-    asymptotic_z: float | None = field(default=None, metadata=OPTIONAL)
-    asymptotic_expected_z: float | None = field(default=None, metadata=OPTIONAL)
-    is_bound: bool | None = field(default=None, metadata=OPTIONAL)  # no toy in the tail: p0 is an upper bound
-
-
-def significance(model: Model, **options: Any) -> Significance:
-    """Return the p-value of the background and its significance. The keywords are those of `Options`."""
-    tested = Hypotheses(model, replace(Options(**options), test_stat="qtilde"))
+    options = Calculation(calculator, "qtilde", asimov, toys, precision, seed, store, threads, progress)
+    tested = Hypotheses(model, options)
     q0 = tested.discovery_statistic()
     if q0 == inf:
         raise ComputationError(
-            f"{model.layout.origin}: events are seen where the background expects none, so the significance "
+            f"{model.origin}: events are seen where the background expects none, so the significance "
             "is infinite. Give the background a yield or an uncertainty there."
         )
-    z, median = sqrt(q0), sqrt(tested.signal.rise(0.0)[0])
+    z, median = sqrt(q0), sqrt(tested.signal.rise(tested.null)[0])
     band = [max(median + k, 0.0) for k in BAND] if median < inf else None
     extra: dict[str, Any] = {"calculator": "asymptotic"}
     if discovery_needs_toys(tested):
         by_toys = _by_toys(tested, q0, band is not None)
         # A mere bound says less than the formulae, unless there are too few events for them.
-        if not by_toys[2]["is_bound"] or tested.options.calculator == "toys" or excess_has_few_events(tested):
+        if not by_toys[2]["is_bound"] or calculator == "toys" or excess_has_few_events(tested):
             z, band, extra = by_toys
             extra["asymptotic_expected_z"] = finite(median)
     expected = band[BAND.index(0)] if band else None
@@ -60,7 +63,9 @@ def significance(model: Model, **options: Any) -> Significance:
         expected_z=expected,
         expected_p0=None if expected is None else tail(expected),
         expected_z_band=tuple(band) if band else None,
-        active_bounds=tested.active_bounds(tested.observed.fits_near(0.0), tested.signal.fits_near(0.0)),
+        active_bounds=tested.active_bounds(
+            tested.observed.fits_near(tested.null), tested.signal.fits_near(tested.null)
+        ),
         **extra,
     )
 
@@ -68,11 +73,13 @@ def significance(model: Model, **options: Any) -> Significance:
 def _by_toys(
     tested: Hypotheses, q0: float, expected: bool
 ) -> tuple[float, list[float] | None, dict[str, Any]]:
-    """Sample the tail by importance, with toys of the best fit and of the expected signal."""
-    truths = [tested.truth(1.0), tested.truth(tested.observed.best)]
-    pool = Pool(tested, "q0", [0.0], truths, [1, 2] if q0 > TIE else [1], "discovery")
+    """WeightedToys the tail by importance, with toys of the best fit and of the expected signal."""
+    truths = [tested.truth(tested.model.hypotheses.nominal), tested.truth(tested.observed.best)]
+    mixture = ToyMixture(
+        tested, Statistic.Q0, [tested.null], truths, [1, 2] if q0 > TIE else [1], "discovery"
+    )
 
-    def test(sample: Sample, threshold: float) -> tuple[float, float, bool]:
+    def test(sample: WeightedToys, threshold: float) -> tuple[float, float, bool]:
         """Return Z, the relative error of its p-value, and whether Z is only a lower bound."""
         if threshold <= TIE:  # no excess
             return 0.0, 0.0, False
@@ -81,7 +88,7 @@ def _by_toys(
             return z_value(bound), 1.0, True
         return z_value(min(log_p, log(1.0 - 1.0 / sample.toys))), sample.error(influence), False
 
-    def estimate(sample: Sample) -> tuple[tuple[float, float, bool], float]:
+    def estimate(sample: WeightedToys) -> tuple[tuple[float, float, bool], float]:
         observed = test(sample, q0)
         return observed, observed[1] / 2.0  # p0 to twice `precision`
 
@@ -89,7 +96,7 @@ def _by_toys(
         z, _, is_bound = test(sample, threshold)
         return max(z, sqrt(threshold) if is_bound else 0.0)  # so far out, the formula has to do
 
-    (z, error, is_bound), sample, precise = until_precise(pool, tested.options, estimate)
+    (z, error, is_bound), sample, precise = until_precise(mixture, tested.options, estimate)
     band = sorted(map(expected_z, sample.quantiles(0, 1, [tail(k) for k in BAND]))) if expected else None
     error *= not is_bound
     model, density = tested.model, exp(-0.5 * z * z - 0.5 * log(2.0 * pi) - log_tail(z))

@@ -1,46 +1,46 @@
 """The best fit, with its errors."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
-from math import isfinite
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from limitflow.arrays import Floats
-from limitflow.engine.covariance import Covariance, at_bound
-from limitflow.engine.minimise import Minima, Search, minimise
-from limitflow.engine.model import Box, Model
-from limitflow.errors import InputError
+from limitflow.engine import Box, Covariance, LoadedModel, Minima, Model, Search, at_bound, minimise
+from limitflow.foundation.arrays import Floats
+from limitflow.foundation.errors import InputError
+from limitflow.foundation.options import Option, public
 from limitflow.inference.bounds import active_bounds
-from limitflow.inference.minos import minos_interval
+from limitflow.inference.intervals.minos import minos_interval
 from limitflow.inference.profile import Profile
-from limitflow.results import OPTIONAL, Result, Rows, bounds_remarks, plain, show
+from limitflow.results.base import finite
+from limitflow.results.fits import Estimate, FitResult
 
 #: A fit has converged if a second one changes its deviance by less than this.
 _SETTLED = 1e-3
 
 
-@dataclass(frozen=True, slots=True)
-class Estimate:
-    value: float
-    error: float | None  # 0 if fixed; None where the curvature gives no error
-    at_bound: bool
-    fixed: bool
-    minos: tuple[float | None, float | None] | None = field(default=None, metadata=OPTIONAL)  # None: no end
+Fix = Annotated[Mapping[str, float] | None, Option("Holds a parameter at a value.")]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class FitResult(Result):
-    """A minimum. Its errors are worked out on first use. A fit that fails raises an error instead."""
+class BestFit(FitResult):
+    """A fit with its model. Errors cost more than the minimum, so each field waits for its first use."""
 
-    model: Model
-    box: Box
-    values: Floats
-    deviance: float
-    intervals: Mapping[int, tuple[float, float]]  # by MINOS
-    extremes: tuple[Floats, ...] = ()  # the least and greatest values in the fits at their ends
+    def __init__(
+        self,
+        model: Model,
+        box: Box,
+        minimum: Minima,
+        minos: Mapping[int, tuple[float, float]],
+        extremes: Sequence[Floats] = (),
+    ) -> None:
+        """`extremes` are the least and greatest values in the fits at the ends of the `minos` intervals."""
+        self.model, self.box, self.intervals, self._extremes = model, box, minos, extremes
+        self.values, self.deviance = minimum.parameters[0], float(minimum.deviance[0])
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> Any:
+        return FitResult.from_dict(record)
 
     @cached_property
     def converged(self) -> bool:
@@ -51,7 +51,7 @@ class FitResult(Result):
 
     @cached_property
     def active_bounds(self) -> tuple[str, ...]:
-        return active_bounds(self.model, self.box, self.values, *self.extremes)
+        return active_bounds(self.model, self.box, self.values, *self._extremes)
 
     @property
     def poi(self) -> str | None:
@@ -71,7 +71,7 @@ class FitResult(Result):
         columns = (self.values, self.covariance.errors, at_bound(self.values, self.box), self.box.fixed)
         rows = zip(*(column.tolist() for column in columns), strict=True)
         return {
-            self.model.names[i]: Estimate(value, finite(error), bounded, fixed, self._minos(i, value))
+            self.model.names[i]: Estimate(value, finite(error), bounded, fixed, minos=self._minos(i, value))
             for i, (value, error, bounded, fixed) in enumerate(rows)
         }
 
@@ -92,34 +92,30 @@ class FitResult(Result):
         np.fill_diagonal(matrix, 1.0)
         return matrix
 
-    def to_dict(self) -> dict[str, Any]:
-        keys = ("poi", "twice_nll", "converged", "parameters", "active_bounds")
-        return {key: plain(getattr(self, key)) for key in keys}
 
-    def remarks(self) -> list[str]:
-        return bounds_remarks(self.active_bounds)
+@public
+def fit(model: LoadedModel, *, minos: str | Iterable[str] = (), fix: Fix = None) -> BestFit:
+    """Find the best fit and its errors.
 
-    def rows(self) -> Rows:
-        rows: Rows = [("parameter", "value", "error", "minos" if self.intervals else "", "")]
-        for name, estimate in sorted(self.parameters.items(), key=lambda item: item[0] != self.poi):
-            minos = " ".join("open" if end is None else f"{end:+.4g}" for end in estimate.minos or ())
-            note = "fixed" if estimate.fixed else "at bound" if estimate.at_bound else ""
-            rows.append((name, show(estimate.value), show(estimate.error), minos, note))
-        return [*rows, ("twice_nll", f"{self.twice_nll:.5f}")]
+    The errors come from the exact Hessian of -2 ln L. A MINOS interval ends where the profile of -2 ln L has
+    risen by 1 (James and Roos, Comput. Phys. Commun. 10 (1975) 343). A fit that fails raises an error.
 
+    Parameters
+    ----------
+    minos
+        A parameter that gets a MINOS interval, or `all`.
 
-def fit(
-    model: Model, *, minos: str | Iterable[str] = (), fix: Mapping[str, float] | None = None
-) -> FitResult:
-    """Find the lowest minimum.
-
-    `minos` names the parameters that get MINOS intervals, or is "all". `fix` holds parameters at values.
+    Examples
+    --------
+    >>> mu = fit(load("workspaces/search.json"), minos="mu").parameters["mu"]
+    >>> round(mu.value, 2), [round(error, 2) for error in mu.minos]
+    (0.78, [-0.52, 0.55])
     """
     start, box = holding(model, fix or {})
-    minimum = minimise(model, model.data, start, box).required(model, "the fit")
+    minimum = minimise(model, model.data, start, box).required(model.origin, "the fit")
     if minos:
         return _with_intervals(model, box, minimum, _minos_indices(model, box, minos))
-    return FitResult(model, box, minimum.parameters[0], float(minimum.deviance[0]), {})
+    return BestFit(model, box, minimum, {})
 
 
 def holding(model: Model, fix: Mapping[str, float]) -> tuple[Floats, Box]:
@@ -133,21 +129,17 @@ def holding(model: Model, fix: Mapping[str, float]) -> tuple[Floats, Box]:
     return start, model.box.fixing(indices)
 
 
-def finite(value: float) -> float | None:
-    return float(value) if isfinite(value) else None
-
-
 def _minos_indices(model: Model, box: Box, minos: str | Iterable[str]) -> list[int]:
     names = [minos] if isinstance(minos, str) else list(minos)
     if "all" in names and "all" not in model.names:
         return np.flatnonzero(~box.fixed).tolist()
     for name in names:
         if box.fixed[model.index(name)]:
-            raise InputError(f"{model.layout.origin}: '{name}' is fixed, so it has no MINOS interval.")
+            raise InputError(f"{model.origin}: '{name}' is fixed, so it has no MINOS interval.")
     return [model.index(name) for name in names]
 
 
-def _with_intervals(model: Model, box: Box, minimum: Minima, indices: list[int]) -> FitResult:
+def _with_intervals(model: Model, box: Box, minimum: Minima, indices: list[int]) -> BestFit:
     errors = Covariance(model, minimum.parameters[0], model.data, box).errors
     intervals, lowest, highest = {}, minimum.parameters[0], minimum.parameters[0]
     for index in indices:
@@ -157,6 +149,4 @@ def _with_intervals(model: Model, box: Box, minimum: Minima, indices: list[int])
             return _with_intervals(model, box, profile.free, indices)
         fits = np.vstack([lowest, highest, profile.fits_near(*intervals[index])])
         lowest, highest = fits.min(axis=0), fits.max(axis=0)
-    return FitResult(
-        model, box, minimum.parameters[0], float(minimum.deviance[0]), intervals, (lowest, highest)
-    )
+    return BestFit(model, box, minimum, intervals, (lowest, highest))

@@ -1,82 +1,89 @@
 """Tests of a signal: CLs at one value of the POI or at many, and the statistic's distribution."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from math import exp, inf
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from limitflow.engine.model import Model
-from limitflow.errors import check_range
-from limitflow.inference import asymptotic
-from limitflow.inference.answers import TestResult, toy_fields, unless_blind
-from limitflow.inference.choice import exclusion_needs_toys
-from limitflow.inference.exclusion import PValues, ToyTest
-from limitflow.inference.hypotheses import Hypotheses
+from limitflow.engine import LoadedModel
+from limitflow.foundation.options import Level, Option, Progress, Threads, public
+from limitflow.inference.calculation import (
+    Asimov,
+    Calculation,
+    Calculator,
+    Precision,
+    Seed,
+    Store,
+    TestStat,
+    Toys,
+)
+from limitflow.inference.calculators import asymptotic
+from limitflow.inference.calculators.asymptotic_validity import exclusion_needs_toys
+from limitflow.inference.calculators.toy_limits import PValues, ToyTest
+from limitflow.inference.calculators.toys import report_failures
+from limitflow.inference.calculators.weighted_toys import (
+    FIRST_TOYS,
+    ToyMixture,
+    WeightedToys,
+    toy_fields,
+    until_precise,
+)
+from limitflow.inference.hypotheses import Hypotheses, unless_blind
 from limitflow.inference.normal import BAND
-from limitflow.inference.options import Options
-from limitflow.inference.pool import FIRST_TOYS, Pool, Sample, until_precise
-from limitflow.inference.toys import report_failures
-from limitflow.results import OPTIONAL, Fitted
+from limitflow.results.hypothesis_tests import CLs, CLsCurve, ToyDistributions
 
 _MEDIAN = 1 + BAND.index(0)
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class CLs(TestResult):
-    """`expected` runs from -2σ to +2σ. The observed values are None for a blind model."""
+@public
+def cls(
+    model: LoadedModel,
+    *,
+    mu: Annotated[float, Option(within=(0, 1e300))] = 1.0,
+    calculator: Calculator = "auto",
+    test_stat: TestStat = "qtilde",
+    asimov: Asimov = "post-fit",
+    toys: Toys = None,
+    precision: Precision = 0.02,
+    seed: Seed = 0,
+    store: Store = None,
+    threads: Threads = None,
+    progress: Progress = None,
+) -> CLs:
+    """Test one value of the POI.
 
-    mu: float
-    observed: float | None
-    expected: tuple[float, ...]
-    clsb: float | None
-    clb: float | None
-    expected_clsb: float  # the median p-value of this signal, if there is only background
-    expected_error: tuple[float, ...] | None = field(default=None, metadata=OPTIONAL)
-    asymptotic_expected: tuple[float, ...] | None = field(default=None, metadata=OPTIONAL)
-    is_bound: bool | None = field(default=None, metadata=OPTIONAL)  # no toy in the tail: an upper bound
+    CLs = CLs+b / CLb (Read, J. Phys. G 28 (2002) 2693). The statistic is q̃, equation 16 of Cowan, Cranmer,
+    Gross and Vitells, Eur. Phys. J. C 71 (2011) 1554, or their q, equation 14.
 
+    Parameters
+    ----------
+    mu
+        The value to test.
 
-@dataclass(frozen=True, repr=False)
-class CLsCurve(Fitted):
-    poi: str
-    mus: list[float]
-    observed: list[float] | None
-    expected: list[list[float]]  # five curves
-    cl: float
-    calculator: str
-
-
-@dataclass(frozen=True, repr=False)
-class ToyDistributions(Fitted):
-    """The probability of each bin of the statistic. The first bin includes its spike at zero."""
-
-    mu: float
-    test_stat: str
-    edges: list[float]
-    signal: list[float]
-    background: list[float]
-    signal_asymptotic: list[float]
-    background_asymptotic: list[float]
-    observed: float | None
+    Examples
+    --------
+    >>> round(cls(load("workspaces/search.json"), mu=2).observed, 3)
+    0.019
+    """
+    options = Calculation(calculator, test_stat, asimov, toys, precision, seed, store, threads, progress)
+    return cls_at(Hypotheses(model, options), mu)
 
 
-def cls(model: Model, *, mu: float = 1.0, **options: Any) -> CLs:
-    """Test one value of the POI. The keywords are those of `Options`."""
-    check_range("mu", mu, 0, 1e300)
-    tested = Hypotheses(model, Options(**options))
+def cls_at(tested: Hypotheses, mu: float) -> CLs:
+    model = tested.model
     p = formulae = _by_formulae(tested, mu)
     extra: dict[str, Any] = {"calculator": "asymptotic"}
     if exclusion_needs_toys(tested):
-        test = ToyTest(tested, [mu], [0], "cls")
+        test = ToyTest(tested, [mu - tested.null], [0], "cls")
 
-        def estimate(sample: Sample) -> tuple[PValues, float]:
+        def estimate(sample: WeightedToys) -> tuple[PValues, float]:
             p = test.p_values(sample, 0, BAND)
             # `precision` is that of a limit, which varies the less with CLs the smaller that is.
             errors = p.error / np.maximum(2.0, -0.7 * p.log_p(True))
             return p, max(errors[0], errors[_MEDIAN])
 
-        p, sample, precise = until_precise(test.pool, tested.options, estimate, most=10_000)
+        p, sample, precise = until_precise(test.mixture, tested.options, estimate, most=10_000)
         for i, bound in enumerate(p.log_bounds):
             if bound is not None:  # over a small CLb, the bound would hide an expected exclusion
                 p.log_clsb[i], p.error[i] = min(bound, formulae.log_clsb[i]) if i else bound, 0.0
@@ -104,22 +111,47 @@ def _by_formulae(tested: Hypotheses, mu: float) -> PValues:
     return PValues(log_clsb, log_clb, np.zeros(len(rows)), ())
 
 
-def cls_curve(model: Model, *, mus: Any = None, cl: float = 0.95, **options: Any) -> CLsCurve:
-    """Return CLs against the POI, by default from zero to beyond every limit."""
-    check_range("cl", cl, 0, 1, strict=True)
-    tested = Hypotheses(model, Options(**options))
-    toys = exclusion_needs_toys(tested)
+@public
+def cls_curve(
+    model: LoadedModel,
+    *,
+    mus: Annotated[Sequence[float] | None, Option(within=(0, 1e300))] = None,
+    cl: Level = 0.95,
+    calculator: Calculator = "auto",
+    test_stat: TestStat = "qtilde",
+    asimov: Asimov = "post-fit",
+    toys: Toys = None,
+    seed: Seed = 0,
+    store: Store = None,
+    threads: Threads = None,
+    progress: Progress = None,
+) -> CLsCurve:
+    """Return CLs, as `cls` defines it, against the POI.
+
+    Parameters
+    ----------
+    mus
+        The values to test. By default they run from no signal to beyond every limit.
+
+    Examples
+    --------
+    >>> [round(value, 2) for value in cls_curve(load("workspaces/search.json"), mus=[0, 1, 2]).observed]
+    [1.0, 0.37, 0.02]
+    """
+    options = Calculation(
+        calculator, test_stat, asimov, toys, seed=seed, store=store, threads=threads, progress=progress
+    )
+    tested = Hypotheses(model, options)
+    needs_toys = exclusion_needs_toys(tested)
     if mus is None:
         ends = [asymptotic.expected_limit(tested, 1 - cl, k) for k in BAND]
         ends.append(asymptotic.observed_limit(tested, 1 - cl))
-        top = max((end for end in ends if end < inf), default=10.0 * tested.scale)
-        mus = 1.15 * top * np.linspace(0.0, 1.0, 16 if toys else 61) ** 1.3
-    values = np.sort(np.asarray(mus, float)).tolist()
-    for mu in values:
-        check_range("mu", mu, 0, 1e300)
-    if toys:
-        test = ToyTest(tested, values, range(len(values)), "curve")
-        sample = test.pool.sample(int(tested.options.toys or FIRST_TOYS))
+        top = max((end - tested.null for end in ends if end < inf), default=10.0 * tested.scale)
+        mus = (tested.null + 1.15 * top * np.linspace(0.0, 1.0, 16 if needs_toys else 61) ** 1.3).tolist()
+    values = sorted(map(float, mus))
+    if needs_toys:
+        test = ToyTest(tested, [mu - tested.null for mu in values], range(len(values)), "curve")
+        sample = test.mixture.sample(toys or FIRST_TOYS)
         report_failures(model, sample.failed_data, 2 * sample.toys)
         tests = [test.p_values(sample, column, BAND) for column in range(len(values))]
     else:
@@ -128,17 +160,53 @@ def cls_curve(model: Model, *, mus: Any = None, cl: float = 0.95, **options: Any
     observed, expected = None if model.blind else curves[0].tolist(), np.sort(curves[1:], axis=0).tolist()
     bounds = tested.active_bounds(tested.exclusion_fits(values, []))
     return CLsCurve(
-        tested.name, values, observed, expected, cl, "toys" if toys else "asymptotic", active_bounds=bounds
+        tested.name,
+        values,
+        observed,
+        expected,
+        cl,
+        "toys" if needs_toys else "asymptotic",
+        active_bounds=bounds,
     )
 
 
-def toy_distributions(model: Model, *, mu: float = 1.0, bins: int = 40, **options: Any) -> ToyDistributions:
-    """Histogram the statistic in plain toys of a signal and of the background, beside the formulae."""
-    check_range("mu", mu, 0, 1e300, strict=True)
-    tested = Hypotheses(model, Options(**options))
-    statistic = tested.options.test_stat
-    pool = Pool(tested, statistic, [mu], [tested.truth(mu)], [1], "cls")
-    sample = pool.sample(int(tested.options.toys or 2 * FIRST_TOYS))
+@public
+def toy_distributions(
+    model: LoadedModel,
+    *,
+    mu: Annotated[float, Option(between=(0, 1e300))] = 1.0,
+    bins: Annotated[int, Option(within=(1, 10**5))] = 40,
+    test_stat: TestStat = "qtilde",
+    asimov: Asimov = "post-fit",
+    toys: Toys = None,
+    seed: Seed = 0,
+    store: Store = None,
+    threads: Threads = None,
+    progress: Progress = None,
+) -> ToyDistributions:
+    """Compare the test statistic in toys with the asymptotic formulae.
+
+    Those are in sections 3.6 and 3.7 of Cowan, Cranmer, Gross and Vitells, Eur. Phys. J. C 71 (2011) 1554.
+
+    Parameters
+    ----------
+    mu
+        The value of the POI that is tested, and that signal toys have.
+    bins
+        The number of bins of the statistic.
+
+    Examples
+    --------
+    >>> len(toy_distributions(load("workspaces/search.json"), bins=10, toys=100).signal)
+    10
+    """
+    options = Calculation(
+        "toys", test_stat, asimov, toys, seed=seed, store=store, threads=threads, progress=progress
+    )
+    tested = Hypotheses(model, options)
+    statistic = tested.statistic
+    mixture = ToyMixture(tested, statistic, [mu], [tested.truth(mu)], [1], "cls")
+    sample = mixture.sample(toys or 2 * FIRST_TOYS)
     report_failures(model, sample.failed_data, 2 * sample.toys, "stand at zero")
     values, observed = np.fmax(sample.statistics[0], 0.0), tested.exclusion_statistic(mu)[0]
     top = max(np.quantile(values[values < inf], 0.998), 0.0 if model.blind else observed, 1.0)
@@ -153,7 +221,7 @@ def toy_distributions(model: Model, *, mu: float = 1.0, bins: int = 40, **option
     signal, background = (-np.diff(beyond, axis=0)).T.tolist()
     return ToyDistributions(
         mu,
-        statistic,
+        test_stat,
         edges.tolist(),
         counted(1),
         counted(0),

@@ -6,47 +6,48 @@ from math import inf, sqrt
 
 import numpy as np
 
-from limitflow.arrays import Floats
-from limitflow.engine.minimise import Minima, minimise
-from limitflow.engine.model import Model
-from limitflow.errors import InputError
+from limitflow.engine import Minima, Model, minimise, with_value
+from limitflow.foundation.arrays import Floats
+from limitflow.foundation.errors import InputError
 from limitflow.inference.bounds import active_bounds
+from limitflow.inference.calculation import Calculation
+from limitflow.inference.calculators.toys import ToySource
 from limitflow.inference.inversion import FARTHEST
-from limitflow.inference.options import Options
 from limitflow.inference.profile import Profile
-from limitflow.inference.statistics import poi_box
-from limitflow.inference.toys import Source
+from limitflow.inference.statistics import Statistic, poi_box
 
 
 class Hypotheses:
     """The values of the POI, each with the nuisance parameters that go with it."""
 
-    def __init__(self, model: Model, options: Options) -> None:
+    def __init__(self, model: Model, options: Calculation) -> None:
         self.model, self.options = model, options
-        self.box = poi_box(model, options.test_stat)
-        self.source = Source(model)
-        self.name = model.names[model.poi]
+        self.statistic = Statistic[options.test_stat.upper()]
+        self.box = poi_box(model, self.statistic)
+        self.source = ToySource(model)
+        self.name, self.null = model.hypotheses.name, model.hypotheses.background_only
         self.scale = self._statistical_limit()
         self.farthest = FARTHEST * self.scale  # what is not excluded here never is
 
     def _statistical_limit(self) -> float:
-        """Guess the limit roughly, from the nominal yields alone."""
+        """Guess roughly how far the limit lies from no signal, from the nominal yields alone."""
         model = self.model
         thetas = np.tile(np.where(model.box.fixed | (model.start != 0.0), model.start, 1e-3), (2, 1))
-        thetas[:, model.poi] = 0.0, 1.0
+        thetas[:, model.poi] = self.null, model.hypotheses.nominal
         background, total = model.rates(thetas)
         signal = np.abs(total - background)
         if not signal.any():
             raise InputError(
-                f"{model.layout.origin}: no rate depends on '{self.name}', so nothing can be said about it. "
+                f"{model.origin}: no rate depends on '{self.name}', so nothing can be said about it. "
                 "Give the signal a yield, or apply a signal patch."
             )
-        return float(2.0 / sqrt(np.sum(signal**2 / np.maximum(background, 1e-9))) + 2.0 / signal.sum())
+        signals = 2.0 / sqrt(np.sum(signal**2 / np.maximum(background, 1e-9))) + 2.0 / signal.sum()
+        return float(signals * (model.hypotheses.nominal - self.null))
 
     @cached_property
     def observed(self) -> Profile:
         model = self.model
-        start = self._nominal(min(max(model.start[model.poi], 0.0), 10.0 * self.scale))
+        start = self._nominal(min(max(model.start[model.poi], self.null), self.null + 10.0 * self.scale))
         return Profile(model, model.data, model.poi, self.box, minimise(model, model.data, start, self.box))
 
     def truth(self, mu: float) -> Floats:
@@ -56,14 +57,13 @@ class Hypotheses:
             return self._nominal(mu)
         if self._before_projection is not None:
             return self._before_projection.truth(mu)
-        fit = self.observed.fit_at(0.0 if model.blind else mu)
+        fit = self.observed.fit_at(self.null if model.blind else mu)
         if fit.deviance[0] == inf:  # events were seen where the hypothesis expects none
             data = model.data.copy()
             data[: model.bins][model.rates(self._nominal(mu)) <= 0.0] = 0.0
             fit = minimise(model, data, self._nominal(mu), self.box, held=model.poi)
-        theta: Floats = fit.required(model, f"the fit with {self.name} = {mu:g}").parameters[0].copy()
-        theta[model.poi] = mu
-        return theta
+        fit.required(model.origin, f"the fit with {self.name} = {mu:g}")
+        return with_value(fit.parameters[0], model.poi, mu)
 
     @cached_property
     def _before_projection(self) -> "Hypotheses | None":
@@ -72,9 +72,7 @@ class Hypotheses:
         return None if original is None else Hypotheses(original, self.options)
 
     def _nominal(self, mu: float) -> Floats:
-        theta = self.model.start.copy()
-        theta[self.model.poi] = mu
-        return theta
+        return with_value(self.model.start, self.model.poi, mu)
 
     def asimov(self, mu: float) -> Profile:
         """Return the profile of a hypothesis' Asimov data, whose best fit is known."""
@@ -84,11 +82,11 @@ class Hypotheses:
 
     @cached_property
     def background(self) -> Profile:
-        return self.asimov(0.0)
+        return self.asimov(self.null)
 
     @cached_property
     def signal(self) -> Profile:
-        return self.asimov(1.0)
+        return self.asimov(self.model.hypotheses.nominal)
 
     def exclusion_statistic(self, mu: float) -> tuple[float, float]:
         """Return the observed q or q̃, and its slope in mu."""
@@ -97,14 +95,18 @@ class Hypotheses:
 
     def discovery_statistic(self) -> float:
         """Return the observed q0."""
-        rise = self.observed.rise(0.0)[0]
-        return rise if self.observed.best > 0.0 else 0.0
+        rise = self.observed.rise(self.null)[0]
+        return rise if self.observed.best > self.null else 0.0
 
     def active_bounds(self, *fits: Floats) -> tuple[str, ...]:
         """Name the bounds that stopped a nuisance parameter in the background's fit, or in the given ones."""
-        return active_bounds(self.model, self.box.fixing(self.model.poi), self.truth(0.0), *fits)
+        return active_bounds(self.model, self.box.fixing(self.model.poi), self.truth(self.null), *fits)
 
     def exclusion_fits(self, observed: Sequence[float], expected: Sequence[float]) -> Floats:
         """Return the fits behind observed and expected tests of these values of the POI."""
         fits = self.background.fits_near(*observed, *expected)
         return fits if self.model.blind else np.vstack([fits, self.observed.fits_near(*observed)])
+
+
+def unless_blind(model: Model, observed: float) -> float | None:
+    return None if model.blind or observed == inf else float(observed)

@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 
-from limitflow.arrays import Floats
+from limitflow.foundation.arrays import Floats
 
 #: A search gives up this many times its first guess away.
 FARTHEST = 1e6

@@ -1,74 +1,95 @@
 """Upper limits on the POI."""
 
 import logging
-from dataclasses import dataclass, field
 from math import inf
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from limitflow.engine.model import Model
-from limitflow.errors import InputError, NoLimitError, check_choice, check_range
-from limitflow.inference import asymptotic
-from limitflow.inference.answers import TestResult, toy_fields
-from limitflow.inference.choice import exclusion_needs_toys
-from limitflow.inference.exclusion import ToyLimits
-from limitflow.inference.fitting import finite
+from limitflow.engine import LoadedModel, Model
+from limitflow.foundation.errors import InputError, NoLimitError
+from limitflow.foundation.options import Level, MinPower, Prior, Progress, Threads, public
+from limitflow.inference.calculation import (
+    Asimov,
+    Calculation,
+    Calculator,
+    Precision,
+    Seed,
+    Store,
+    TestStat,
+    Toys,
+)
+from limitflow.inference.calculators import asymptotic
+from limitflow.inference.calculators.asymptotic_validity import exclusion_needs_toys
+from limitflow.inference.calculators.toy_limits import ToyLimits
+from limitflow.inference.calculators.weighted_toys import toy_fields, toys_needed, until_precise
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.normal import BAND, z_value
-from limitflow.inference.options import Options
-from limitflow.inference.pool import toys_needed, until_precise
-from limitflow.results import OPTIONAL
+from limitflow.results.base import finite
+from limitflow.results.hypothesis_tests import UpperLimit
 
-METHODS = ("cls", "clsb", "pcl", "bayes", "hybrid")
 MIN_POWER = 0.16
 _log = logging.getLogger("limitflow")
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
-class UpperLimit(TestResult):
-    """`expected` runs from -2σ to +2σ. None is a limit that does not exist, or a blind one."""
-
-    poi: str
-    cl: float
-    method: str
-    observed: float | None
-    expected: tuple[float | None, ...]
-    expected_error: tuple[float, ...] | None = field(default=None, metadata=OPTIONAL)
-    asymptotic_expected: tuple[float | None, ...] | None = field(default=None, metadata=OPTIONAL)
-
-
+@public
 def limit(
-    model: Model,
+    model: LoadedModel,
     *,
-    cl: float = 0.95,
-    method: str = "cls",
-    min_power: float = MIN_POWER,
-    prior: str = "flat",
-    **options: Any,
+    method: Literal["cls", "clsb", "pcl", "bayes", "hybrid"] = "cls",
+    cl: Level = 0.95,
+    min_power: MinPower = MIN_POWER,
+    prior: Prior = "flat",
+    calculator: Calculator = "auto",
+    test_stat: TestStat = "qtilde",
+    asimov: Asimov = "post-fit",
+    toys: Toys = None,
+    precision: Precision = 0.02,
+    seed: Seed = 0,
+    store: Store = None,
+    threads: Threads = None,
+    progress: Progress = None,
 ) -> UpperLimit:
-    """Return the observed and expected upper limits. The other keywords are those of `Options`.
+    """Set observed and expected upper limits.
 
-    `min_power` belongs to the power-constrained method, and `prior` to the Bayesian one.
+    A limit is where the p-value of `cls` falls to 1 - cl. The asymptotic formulae are those of Cowan,
+    Cranmer, Gross and Vitells, Eur. Phys. J. C 71 (2011) 1554, sections 3.6 and 3.7.
+
+    Parameters
+    ----------
+    method
+        CLs, CLs+b, power-constrained (arXiv:1105.3166), Bayesian, or CLs with Cousins and Highland's toys.
+
+    Examples
+    --------
+    >>> result = limit(load("workspaces/search.json"))
+    >>> round(result.observed, 2), round(result.expected[2], 2), result.calculator
+    (1.74, 1.04, 'asymptotic')
     """
-    check_choice("method", method, METHODS)
-    settings = Options(**options)
-    if min_power != MIN_POWER and method != "pcl":
-        raise InputError(f"min_power has no effect on the method {method}. Drop it, or choose pcl.")
+    options = Calculation(calculator, test_stat, asimov, toys, precision, seed, store, threads, progress)
+    for name, is_given, owner in (
+        ("min_power", min_power != MIN_POWER, "pcl"),
+        ("prior", prior != "flat", "bayes"),
+    ):
+        if is_given and method != owner:
+            raise InputError(f"{name} has no effect on the method {method}. Drop it, or choose {owner}.")
     if method == "bayes":
-        from limitflow.inference.bayes import bayesian_limit
+        from limitflow.inference.bayes.upper_limit import bayesian_limit
 
-        return bayesian_limit(model, cl=cl, prior=prior, options=settings)
-    if prior != "flat":
-        raise InputError(f"prior has no effect on the method {method}. Drop it, or choose bayes.")
+        return bayesian_limit(model, cl=cl, prior=prior, options=options)
+    return frequentist_limit(model, options, method, cl, min_power)
 
-    tested, limits, toys = _plan(model, cl, method, min_power, settings)
+
+def frequentist_limit(
+    model: Model, options: Calculation, method: str, cl: float, min_power: float = MIN_POWER
+) -> UpperLimit:
+    tested, limits, toys = _plan(model, cl, method, min_power, options)
     fits = [tested.exclusion_fits(limits[:1], limits[1:])]
     extra: dict[str, Any] = {"calculator": "asymptotic"}
     if toys is not None:
         by_formulae = [limits[i] for i in _reported(limits)]
         (limits, errors), sample, precise = until_precise(
-            toys.test.pool, settings, toys.estimate, toys.first_toys
+            toys.test.mixture, options, toys.estimate, toys.first_toys
         )
         observed_error, *expected_error = errors[_reported(limits)].tolist()
         extra = toy_fields(model, sample, precise, observed_error, by_formulae[0]) | {
@@ -77,13 +98,13 @@ def limit(
         }
         fits += map(tested.truth, toys.test.mus)
     observed, *expected = (float(limits[i]) for i in _reported(limits))
-    if observed == 0.0 and not model.blind:
-        _log.warning("%s: the deficit is so large that CLs+b excludes every signal.", model.layout.origin)
+    if observed == tested.null and not model.blind:
+        _log.warning("%s: the deficit is so large that CLs+b excludes every signal.", model.origin)
     if inf in (*expected, 0.0 if model.blind else observed):
         _log.warning(
             "%s: some limits do not exist, and are left empty. However large the signal, its own "
             "uncertainties can hide it at this confidence level.",
-            model.layout.origin,
+            model.origin,
         )
     return UpperLimit(
         poi=model.names[model.poi],
@@ -104,11 +125,9 @@ def _reported(limits: Any) -> list[int]:
 
 
 def _plan(
-    model: Model, cl: float, method: str, min_power: float, options: Options
+    model: Model, cl: float, method: str, min_power: float, options: Calculation
 ) -> tuple[Hypotheses, Any, ToyLimits | None]:
     """Return the fits, the asymptotic limits, and the toys that are to replace them, if any."""
-    check_range("cl", cl, 0, 1, strict=True)
-    check_range("min_power", min_power, 0, 1, strict=True)
     tested, ratio = Hypotheses(model, options), method in ("cls", "hybrid")
     sigmas = [*BAND, *([-z_value(float(np.log(min_power)))] if method == "pcl" else [])]
     # From the highest down: a second valley of the likelihood shows first far from the best fit.
@@ -116,11 +135,11 @@ def _plan(
     limits = [asymptotic.observed_limit(tested, 1 - cl, ratio=ratio), *reversed(limits)]
     if min(limits) == inf:
         raise NoLimitError(
-            f"{model.layout.origin}: no value of '{tested.name}' can be excluded, because other parameters "
+            f"{model.origin}: no value of '{tested.name}' can be excluded, because other parameters "
             "make up for any signal. Constrain or fix the factors that scale it."
         )
     if method == "hybrid":
-        from limitflow.inference.hybrid import HybridHypotheses
+        from limitflow.inference.calculators.prior_predictive import HybridHypotheses
 
         return tested, limits, ToyLimits(HybridHypotheses(model, options), 1 - cl, sigmas, limits, ratio)
     needs_toys = exclusion_needs_toys(tested, min(1 - cl, 0.32))
@@ -129,29 +148,21 @@ def _plan(
 
 def prepare_toys(
     model: Model,
-    *,
+    options: Calculation,
     share: tuple[int, int] | None,
-    cl: float = 0.95,
-    method: str = "cls",
-    min_power: float = MIN_POWER,
-    prior: str = "flat",
-    **options: Any,
+    method: str,
+    cl: float,
+    min_power: float,
 ) -> None:
-    """Put toys into `store`, so that `limit` with the same keywords finds them there.
+    """Put toys into the store, so that `limit` with the same options finds them there.
 
     `share` is (job, jobs), counted from 0. None makes only the few toys that every job needs first.
     """
-    settings = Options(**options)
-    toys = _plan(model, cl, method, min_power, settings)[2] if method != "bayes" else None
+    toys = _plan(model, cl, method, min_power, options)[2] if method != "bayes" else None
     if toys is None:
         return
-    count = settings.toys
-    if count is None:
-        error = toys.estimate(toys.test.pool.sample(toys.first_toys))[1]
-        count = (
-            toys_needed(toys.first_toys, error, settings.precision)
-            if error > settings.precision
-            else toys.first_toys
-        )
+    count = options.toys or toys.first_toys
+    if not options.toys and (error := toys.estimate(toys.test.mixture.sample(count))[1]) > options.precision:
+        count = toys_needed(count, error, options.precision)
     if share is not None:
-        toys.test.pool.prepare(count, *share)
+        toys.test.mixture.prepare(count, *share)

@@ -1,70 +1,68 @@
 """The look-elsewhere effect: how often the background gives as large an excess at any point of a scan."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from math import exp, log, sqrt
-from typing import Any
 
 import numpy as np
 
-from limitflow.arrays import Floats
-from limitflow.engine.minimise import TOY_TOLERANCE, Search, minimise
-from limitflow.engine.model import Model
-from limitflow.errors import InputError
+from limitflow.engine import TOY_TOLERANCE, Model, Search, minimise, with_value
+from limitflow.foundation.arrays import Floats
+from limitflow.foundation.errors import InputError
+from limitflow.foundation.options import Progress, Threads, public
+from limitflow.inference.calculation import Asimov, Calculation, Calculator, Seed, Toys
+from limitflow.inference.calculators.toys import Ensemble, report_failures
 from limitflow.inference.discovery import significance
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.normal import log_tail, z_value
-from limitflow.inference.options import Options
-from limitflow.inference.statistics import at_least, poi_box
-from limitflow.inference.toys import Ensemble, report_failures
-from limitflow.results import OPTIONAL, Fitted, Rows
-from limitflow.workspace.layout import Constraint
+from limitflow.inference.statistics import Statistic, at_least, poi_box
+from limitflow.results.hypothesis_tests import GlobalSignificance
 
 TOYS = 10_000
 #: The q0 at which upcrossings are counted.
 REFERENCE = 0.5
 
 
-@dataclass(frozen=True, repr=False)
-class GlobalSignificance(Fitted):
-    most_significant: str | None  # the point with the largest q0
-    local_p: float  # as `significance` gives it
-    local_z: float
-    global_p: float  # the fraction of toys with as large a q0 anywhere
-    global_p_error: float
-    global_z: float
-    is_bound: bool  # no toy reached the data: global_p is a 95% upper bound, and global_z a lower one
-    trials_factor: float  # global over local p; from the upcrossings if the toys give only a bound
-    upcrossings: float  # their mean number in the toys
-    gross_vitells_p: float
-    gross_vitells_z: float
-    toys: int
-    failed_toys: int
-    failed_data: list[list[float]] | None = field(default=None, metadata=OPTIONAL)
+@public
+def global_significance(
+    models: Sequence[Model],
+    *,
+    calculator: Calculator = "auto",
+    asimov: Asimov = "post-fit",
+    toys: Toys = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    progress: Progress = None,
+) -> GlobalSignificance:
+    """Correct the largest excess of a mass scan for the look-elsewhere effect.
 
-    def rows(self) -> Rows:
-        return [row for row in super().rows() if row[0] != "failed_data"]
+    Background toys are fitted at every point. Beside that stands the bound from upcrossings, equation 3 of
+    Gross and Vitells, Eur. Phys. J. C 70 (2010) 525. The calculator is that of the local p-value.
 
+    Parameters
+    ----------
+    models
+        The points, in the order of their mass. They share their data and their background.
 
-def global_significance(models: Sequence[Model], **options: Any) -> GlobalSignificance:
-    """Fit background toys at every point. The keywords are those of `Options`.
-
-    `models` are the points in the order of their mass. They share their data and their background.
+    Examples
+    --------
+    >>> points = load_points("workspaces/background.json", patch="workspaces/signals.json")
+    >>> result = global_significance([point.model() for point in points], toys=500)
+    >>> result.most_significant, result.global_z < result.local_z
+    ('mass_400', True)
     """
-    settings = Options(**options)
-    toys = int(settings.toys or TOYS)
+    settings, toys = Calculation(asimov=asimov, seed=seed, threads=threads, progress=progress), toys or TOYS
     _require_one_experiment(models)
     tested = [Hypotheses(model, settings) for model in models]
     observed = [point.discovery_statistic() for point in tested]
     peak = int(np.argmax(observed))
     reference, largest = models[peak], observed[peak]
-    local = significance(reference, **options | {"toys": None, "progress": None})
+    local = significance(reference, calculator=calculator, asimov=asimov, seed=seed, threads=threads)
     assert local.p0 is not None and local.z is not None  # blind models were refused
-    truth = tested[peak].truth(0.0)
-    points = [_Point(model, reference, truth) for model in models]
+    truth = tested[peak].truth(tested[peak].null)
+    points = [_SharedToys(model, reference, truth) for model in models]
 
     def measure(data: Floats, starts: Floats) -> Floats:
-        box = poi_box(reference, "q0")
+        box = poi_box(reference, Statistic.Q0)
         background = minimise(reference, data, starts, box, held=reference.poi, search=Search.TOY)
         fitted = np.where(np.isfinite(background.deviance)[:, None], background.parameters, starts)
         q0 = np.column_stack([point.q0(data, fitted) for point in points])
@@ -99,19 +97,19 @@ def global_significance(models: Sequence[Model], **options: Any) -> GlobalSignif
     )
 
 
-class _Point:
+class _SharedToys:
     """One model's view of the toys of a reference model. Parameters are matched by name."""
 
     def __init__(self, model: Model, reference: Model, truth: Floats) -> None:
-        self._model, self._box = model, poi_box(model, "q0")
+        self._model, self._box = model, poi_box(model, Statistic.Q0)
         places = {name: i for i, name in enumerate(reference.names)}
         pairs = np.array([(i, places[name]) for i, name in enumerate(model.names) if name in places])
-        own, theirs = model.layout.parameters, reference.layout.parameters
-        kinds, widths = own.constraint[pairs[:, 0]], own.width[pairs[:, 0]]
+        own, theirs = model.constraints, reference.constraints
+        codes, widths = own.codes[pairs[:, 0]], own.width[pairs[:, 0]]
         other_widths = theirs.width[pairs[:, 1]]
         # The signal can change a constraint. A Gaussian one is stretched; others belong to the signal alone.
-        alike = (kinds == theirs.constraint[pairs[:, 1]]) & (
-            (kinds == Constraint.NORMAL) | (widths == other_widths)
+        alike = (codes == theirs.codes[pairs[:, 1]]) & (
+            own.is_continuous[pairs[:, 0]] | (widths == other_widths)
         )
         shared = alike & ~model.box.fixed[pairs[:, 0]]
         self._own, self._theirs = pairs[shared].T
@@ -127,7 +125,10 @@ class _Point:
         data[:, bins + self._own] = self._centre + self._stretch * (
             toys[:, bins + self._theirs] - self._centre
         )
-        starts[:, self._own], starts[:, model.poi] = background_fits[:, self._theirs], 0.0
+        starts[:, self._own], starts[:, model.poi] = (
+            background_fits[:, self._theirs],
+            model.hypotheses.background_only,
+        )
         held = minimise(
             model, data, starts, self._box, held=model.poi, search=Search.NEAREST, tolerance=TOY_TOLERANCE
         )
@@ -135,7 +136,7 @@ class _Point:
         starts[fitted] = held.parameters[fitted]
         free = minimise(model, data, starts, self._box, search=Search.TOY)
         q0 = np.maximum(np.where(fitted, held.deviance, np.nan) - free.deviance, 0.0)
-        return np.asarray(q0 * (free.parameters[:, model.poi] > 0.0))
+        return np.asarray(q0 * (free.parameters[:, model.poi] > model.hypotheses.background_only))
 
 
 def _require_one_experiment(models: Sequence[Model]) -> None:
@@ -144,14 +145,14 @@ def _require_one_experiment(models: Sequence[Model]) -> None:
     first = models[0]
     for model in models:
         if model.blind:
-            raise InputError(f"{model.layout.origin}: a blind analysis has no observed significance.")
+            raise InputError(f"{model.origin}: a blind analysis has no observed significance.")
         same = np.array_equal(model.layout.observed, first.layout.observed)
         if not same or not np.allclose(_background(model), _background(first), rtol=1e-3, atol=1e-6):
             raise InputError(
-                f"{model.layout.origin}: its bins, data or background differ from those of "
+                f"{model.origin}: its bins, data or background differ from those of "
                 f"{first.layout.origin}, so one toy cannot serve both. Choose points that share them."
             )
 
 
 def _background(model: Model) -> Floats:
-    return model.rates(np.where(np.arange(model.start.size) == model.poi, 0.0, model.start))
+    return model.rates(with_value(model.start, model.poi, model.hypotheses.background_only))

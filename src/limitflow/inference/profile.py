@@ -6,16 +6,15 @@ from math import copysign, inf, isnan, sqrt
 
 import numpy as np
 
-from limitflow.arrays import Floats
-from limitflow.engine.minimise import Minima, Search, minimise
-from limitflow.engine.model import Box, Model
-from limitflow.errors import ComputationError
+from limitflow.engine import Box, Minima, Model, Search, minimise
+from limitflow.foundation.arrays import Floats
+from limitflow.foundation.errors import ComputationError
 from limitflow.inference.inversion import ACCURACY, solve_rising
 
 #: A conditional fit this far below the free one shows that the free one missed the minimum.
 LOWER = 1e-5
 #: A fit that ends this far above the minimum is approached in steps that grow at most by LEAP.
-FAR, LEAP = 50.0, 8.0
+FAR_ABOVE, LEAP = 50.0, 8.0
 
 
 class Profile:
@@ -23,7 +22,7 @@ class Profile:
 
     def __init__(self, model: Model, data: Floats, index: int, box: Box, free: Minima) -> None:
         self.model, self.data, self.index, self.box = model, data, index, box
-        self.free = free.required(model, "the fit")
+        self.free = free.required(model.origin, "the fit")
         self._values: list[float] = []
         self._fits: list[Minima] = []
         self._rugged = False
@@ -43,7 +42,7 @@ class Profile:
             fit = self._lowest(value, fit)
         if isnan(fit.deviance[0]):
             raise ComputationError(
-                f"{self.model.layout.origin}: the fit with {self.model.names[self.index]} = {value:g} "
+                f"{self.model.origin}: the fit with {self.model.names[self.index]} = {value:g} "
                 "did not converge. Run 'limitflow check' on the model."
             )
         if fit.deviance[0] < inf:
@@ -53,7 +52,7 @@ class Profile:
         inside = self.box.lower[self.index] <= value <= self.box.upper[self.index]
         if inside and fit.deviance[0] < self.free.deviance[0] - LOWER:
             self.free = minimise(self.model, self.data, fit.parameters, self.box).required(
-                self.model, "the fit"
+                self.model.origin, "the fit"
             )
         return fit
 
@@ -66,7 +65,9 @@ class Profile:
     def _approach(self, value: float, fit: Minima) -> bool:
         """After one long leap uphill, which may land in any valley, make fits on the way there."""
         distance = value - self.best
-        if not FAR < fit.deviance[0] - self.free.deviance[0] < inf or abs(distance) <= 1e-9 * abs(value):
+        if not FAR_ABOVE < fit.deviance[0] - self.free.deviance[0] < inf or abs(distance) <= 1e-9 * abs(
+            value
+        ):
             return False
         if not any(1.0 / LEAP <= (known - self.best) / distance < 1.0 for known in self._values):
             with suppress(ComputationError):

@@ -1,70 +1,65 @@
 """Profile-likelihood scans in one or two parameters."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Sequence
 from math import isfinite
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 
-from limitflow.arrays import Floats
-from limitflow.engine.covariance import Covariance
-from limitflow.engine.minimise import minimise
-from limitflow.engine.model import Model
-from limitflow.errors import ComputationError, InputError, check_range
+from limitflow.engine import Covariance, LoadedModel, minimise
+from limitflow.foundation.arrays import Floats
+from limitflow.foundation.errors import ComputationError, InputError, check_range
+from limitflow.foundation.options import Option, Threads, public
+from limitflow.foundation.threads import spread
 from limitflow.inference.bounds import active_bounds
-from limitflow.inference.fitting import holding
-from limitflow.inference.minos import minos_interval
+from limitflow.inference.fitting import Fix, holding
+from limitflow.inference.intervals.minos import minos_interval
 from limitflow.inference.profile import LOWER, Profile
-from limitflow.results import Fitted, Tabular
-from limitflow.threads import spread
+from limitflow.results.fits import Scan
+
+ParameterNames = Annotated[str, Option("One parameter or two. By default, the POI.")]
 
 #: By default a scan goes as far as this rise of -2 ln L.
 REACH = 10.0
 
 
-@dataclass(frozen=True, repr=False)
-class Scan(Tabular, Fitted):
-    """With two names, `values` holds both axes and `delta_twice_nll[i][j]` belongs to their i and j.
-
-    A point at which the data are impossible has None.
-    """
-
-    names: tuple[str, ...]
-    values: list[Any]
-    delta_twice_nll: list[Any]
-    best: tuple[float, ...]
-    interval: tuple[float, float] | None  # by MINOS, for one name
-
-    def table(self) -> list[tuple[Any, ...]]:
-        axes = [self.values] if len(self.names) == 1 else self.values
-        deltas = np.array(self.delta_twice_nll, object).ravel()
-        rows = [(*point, delta) for point, delta in zip(product(*axes), deltas, strict=True)]
-        return [(*self.names, "delta_twice_nll"), *rows]
-
-
+@public
 def scan(
-    model: Model,
-    *names: str,
+    model: LoadedModel,
+    *names: ParameterNames,
     points: int | None = None,
-    ranges: Sequence[tuple[float, float]] | None = None,
-    fix: Mapping[str, float] | None = None,
-    threads: int | None = None,
+    ranges: Annotated[Sequence[tuple[float, float]] | None, Option(flags=("--range",))] = None,
+    fix: Fix = None,
+    threads: Threads = None,
 ) -> Scan:
-    """Profile the likelihood in the named parameters, by default the POI. `ranges` has a pair for each.
+    """Profile the likelihood in one or two parameters.
 
-    A range beyond a parameter's bound lifts that bound, for the best fit too.
+    The result is -2 ln of the profile likelihood ratio, equation 7 of Cowan, Cranmer, Gross and Vitells,
+    Eur. Phys. J. C 71 (2011) 1554.
+
+    Parameters
+    ----------
+    points
+        The number of values along each parameter. By default 41, or 25 for two parameters.
+    ranges
+        The lowest and highest value, once for each parameter. A range beyond a bound lifts that bound, for
+        the best fit too.
+
+    Examples
+    --------
+    >>> result = scan(load("workspaces/search.json"), points=3, ranges=[(0, 2)])
+    >>> [round(rise, 1) for rise in result.delta_twice_nll]
+    [2.3, 0.2, 4.5]
     """
     names = names or (model.names[model.poi],)
     indices = [model.index(name) for name in names]
     if len(names) > 2 or len(set(names)) < len(names) or (ranges and len(ranges) != len(names)):
         raise InputError("Scan one parameter or two different ones, with a range for each or for none.")
-    points = points or (41 if len(names) == 1 else 25)
+    points = (41 if len(names) == 1 else 25) if points is None else points
     check_range("points", points, 2, 10 ** (6 // len(names)), whole=True)
     start, box = holding(model, fix or {})
     if fixed := [name for name, index in zip(names, indices, strict=True) if box.fixed[index]]:
-        raise InputError(f"{model.layout.origin}: '{fixed[0]}' is fixed. Let it float to scan it.")
+        raise InputError(f"{model.origin}: '{fixed[0]}' is fixed. Let it float to scan it.")
 
     for index, ends in zip(indices, ranges or (), strict=False):
         lower, upper = box.lower[index], box.upper[index]
@@ -84,7 +79,7 @@ def scan(
         starts[:, indices] = rows
         fits = minimise(model, model.data, starts, box.fixing(indices))
         if not fits.converged.all():
-            raise ComputationError(f"{model.layout.origin}: the fit at {rows[~fits.converged][0]} failed.")
+            raise ComputationError(f"{model.origin}: the fit at {rows[~fits.converged][0]} failed.")
         possible = np.vstack([free.parameters, fits.parameters[fits.deviance < np.inf]])
         extremes = np.array([possible.min(axis=0), possible.max(axis=0)])
         return fits.deviance, fits.parameters[np.argmin(fits.deviance)], extremes

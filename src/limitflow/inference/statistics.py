@@ -1,47 +1,54 @@
 """Test statistics of many datasets at once."""
 
 from collections.abc import Sequence
+from enum import Enum
+from math import inf
 
 import numpy as np
 
-from limitflow.arrays import Bools, Floats
-from limitflow.engine.minimise import TOY_TOLERANCE, Search, minimise
-from limitflow.engine.model import Box, Model
-from limitflow.errors import InputError
+from limitflow.engine import TOY_TOLERANCE, Box, Model, Search, minimise
+from limitflow.foundation.arrays import Bools, Floats
+from limitflow.foundation.errors import InputError
 
 #: Two values of a statistic this close are a tie.
 TIE = 2e-4
 MAX_VALLEYS = 20
 
-#: On which side of the tested value a best fit makes each statistic zero.
-_ZERO_SIDE = {"qtilde": 1, "q": 1, "q0": -1, "t": 0, "ttilde": 0}
+
+class Statistic(Enum):
+    """The statistics of Cowan, Cranmer, Gross and Vitells. Each is -2 ln of a profile likelihood ratio.
+
+    `zero_side` is the side of the tested value on which a best fit makes it zero. With `is_bounded`, the
+    best fit stops at the background-only value.
+    """
+
+    QTILDE, Q, Q0 = (1, True), (1, False), (-1, True)
+    TTILDE, T = (0, True), (0, False)
+
+    def __init__(self, zero_side: int, is_bounded: bool) -> None:
+        self.zero_side, self.is_bounded = zero_side, is_bounded
 
 
-def poi_box(model: Model, statistic: str) -> Box:
-    """Return the box of a statistic's fits: the POI stops at zero, or only where a rate would."""
-    name = model.names[model.poi]
+def poi_box(model: Model, statistic: Statistic) -> Box:
+    """Return the box of a statistic's fits: the POI stops at no signal, or only where a rate would."""
     if model.box.fixed[model.poi]:
         raise InputError(
-            f"{model.layout.origin}: the measurement has the parameter of interest, '{name}', fixed. "
-            "A test needs it to float: remove its 'fixed' setting."
+            f"{model.origin}: the measurement has the parameter of interest, '{model.hypotheses.name}', "
+            "fixed. A test needs it to float: remove its 'fixed' setting."
         )
-    return model.box.with_bounds(model.poi, -np.inf if statistic in ("q", "t") else 0.0, np.inf)
+    return model.box.with_bounds(
+        model.poi, model.hypotheses.background_only if statistic.is_bounded else -inf, inf
+    )
 
 
 def profile_ratios(
-    model: Model,
-    data: Floats,
-    mus: Sequence[float] | Floats,
-    statistic: str,
-    start: Floats,
-    box: Box | None = None,
+    model: Model, data: Floats, mus: Sequence[float] | Floats, statistic: Statistic, start: Floats
 ) -> tuple[Floats, Floats]:
     """Return a statistic with shape (datasets, mus), and each dataset's best-fit POI.
 
-    The statistic is "qtilde", "q", "q0", or the two-sided "t" or "ttilde". It is NaN where a fit
-    failed. `start` is one parameter vector or one per dataset. `mus` should be sorted.
+    It is NaN where a fit failed. `start` is one parameter vector or one per dataset. `mus` should be sorted.
     """
-    box, poi, side = box or poi_box(model, statistic), model.poi, _ZERO_SIDE[statistic]
+    box, poi, side = poi_box(model, statistic), model.poi, statistic.zero_side
     free = minimise(model, data, start, box, search=Search.TOY)
     held = np.full((len(data), len(mus)), -np.inf)  # -inf: not fitted, so the statistic is 0
     for _ in range(MAX_VALLEYS):

@@ -1,1 +1,1 @@
-"""Readers that turn histograms, archives and other tools' formats into pyhf workspaces."""
+"""Holds the one import path that the manual of version 0.1 showed."""

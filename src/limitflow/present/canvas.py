@@ -12,8 +12,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from limitflow.errors import InputError, suggest
-from limitflow.files import replacing
+from limitflow.foundation.errors import InputError, suggest
+from limitflow.foundation.files import replacing
 
 _RC: dict[str, Any] = {
     "axes.formatter.limits": (-4, 5),

@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.tri import Triangulation
 
-from limitflow.arrays import Floats, Ints
-from limitflow.present.tables import Cell, Table
+from limitflow.foundation.arrays import Floats, Ints
+from limitflow.present.tables.csv_files import Cell, Table
 from limitflow.present.views import View
+from limitflow.results.hypothesis_tests import by_formulae
 
 EXPECTED = ("expected_m2", "expected_m1", "expected", "expected_p1", "expected_p2")
 #: Farther out, significance is far from linear in the masses and would drag a contour outwards.
@@ -32,7 +33,7 @@ def exclusion_significances(view: View) -> dict[str, Floats]:
         **dict(zip(EXPECTED, view.expected("cls"), strict=True)),
     }
     if any(point.cls and point.cls.calculator == "toys" for point in view.points):
-        formulae = np.array([p.cls.by_formulae if p.cls else (None, None) for p in view.points], dtype=float)
+        formulae = np.array([by_formulae(p.cls) if p.cls else (None, None) for p in view.points], dtype=float)
         curves["observed_asymptotic"], curves["expected_asymptotic"] = formulae.T
     without_signal = np.array([point.status == "no signal" for point in view.points])
     return {

@@ -1,42 +1,56 @@
 """The figures and tables of the points chosen for diagnostics."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
-from limitflow.files import file_name, write_file
-from limitflow.inference.diagnostics.yields import Yields
+from limitflow.foundation.files import file_name, write_file
 from limitflow.present.canvas import save_both
 from limitflow.present.draw import draw
-from limitflow.present.examined import examined_points
-from limitflow.present.figures import diagnostics as diagnostic_figures
+from limitflow.present.figures import distributions, parameters, variations
 from limitflow.present.style import Style
-from limitflow.present.tables import Table, write_csv
-from limitflow.present.yield_tables import as_latex
-from limitflow.results import Result, Tabular
+from limitflow.present.tables.csv_files import Table, write_csv
+from limitflow.present.tables.latex_yields import as_latex
+from limitflow.results.analyses import Diagnosis
+from limitflow.results.base import Result, Tabular
+from limitflow.results.diagnostics import Correlations, Findings, GoodnessOfFit, Impacts
+from limitflow.results.fits import FitResult
+from limitflow.results.predictions import Templates, Yields
 
 
-def draw_details(diagnostics: Mapping[str, Any], style: Style, plots: Path, tables: Path) -> list[Path]:
+def draw_details(diagnoses: Iterable[Diagnosis], style: Style, plots: Path, tables: Path) -> list[Path]:
     """Write each point's figures into its folder under `plots`, and its tables into that under `tables`."""
     written: list[Path] = []
-    for point in examined_points(diagnostics):
-        for key, result in point.results.items():
-            for stem, figure in _figures(key, result, style):
-                written += save_both(figure, plots / point.folder, file_name(stem))
+    for diagnosis in diagnoses:
+        folder = file_name(diagnosis.point)
+        for key, result in diagnosis.results.items():
+            for stem, figure in report_figures(key, result, style):
+                written += save_both(figure, plots / folder, file_name(stem))
             if isinstance(result, Tabular):
-                header, *rows = result.table()
-                written.append(tables / point.folder / f"{key}.csv")
-                write_csv(written[-1], Table(header, rows))
+                written.append(tables / folder / f"{key}.csv")
+                write_csv(written[-1], Table.of(result.table()))
             if isinstance(result, Yields):
-                written.append(tables / point.folder / f"{key}.tex")
+                written.append(tables / folder / f"{key}.tex")
                 write_file(written[-1], as_latex(result))
     return written
 
 
-def _figures(key: str, result: Result, style: Style) -> Iterator[tuple[str, Figure]]:
-    if type(result).__module__.startswith("limitflow.inference.diagnostics."):
-        yield from diagnostic_figures.figures(result, style)
-    else:
-        yield key, draw(result, style)
+def report_figures(key: str, result: Result, style: Style) -> Iterator[tuple[str, Figure]]:
+    """Yield a name and a figure for everything that the report shows of a result."""
+    match result:
+        case FitResult() | Findings() | Correlations(names=[] | [_]) | GoodnessOfFit(p_value=None):
+            pass  # words say more
+        case Impacts():
+            if result.impacts:
+                yield key, parameters.ranking(result, style)
+                yield "error_breakdown", parameters.breakdown(result, style)
+        case Yields():
+            for panel in distributions.panels(result, style):
+                yield f"{key}_{panel.name}", distributions.yields(result, style, [panel])
+        case Templates():
+            for largest in list(result.variations)[:1]:
+                yield key, variations.overview(result, style)
+                yield f"{key}_{largest}", variations.detail(result, style, largest, most=3)
+        case _:
+            yield key, draw(result, style)

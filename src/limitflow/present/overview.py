@@ -1,34 +1,33 @@
 """The figures that show all signal points of an analysis."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from limitflow.files import file_name
+from limitflow.foundation.files import file_name
 from limitflow.present.canvas import save_both
 from limitflow.present.contours import contour_table, contours
 from limitflow.present.figures import comparison, lines, planes
 from limitflow.present.settings import PlotSettings
 from limitflow.present.style import Style
-from limitflow.present.summary import GlobalSignificance, Summary, read_global_significance
-from limitflow.present.tables import write_csv
+from limitflow.present.tables.csv_files import write_csv
 from limitflow.present.views import View, lines_and_planes
+from limitflow.results.analyses import Summary
+from limitflow.results.hypothesis_tests import GlobalSignificance
 
 Figures = Iterator[tuple[str, str, Figure]]  # the stem of the file's name, the title and the figure
 
 
 def draw_overview(
-    results: Mapping[str, Any],
-    global_significance: Mapping[str, Any] | None,
+    summary: Summary,
+    global_significance: GlobalSignificance | None,
     settings: PlotSettings,
     plots: Path,
     tables: Path,
 ) -> list[Path]:
     """Write the figures into `plots`, always with `brazil` and `p0`, and the contours into `tables`."""
-    summary = Summary.model_validate(results)
     on_lines, in_planes = lines_and_planes(summary, settings)
     written: list[Path] = []
 
@@ -44,7 +43,7 @@ def draw_overview(
         write_csv(written[-1], contour_table(view, curves))
     for view in on_lines:
         # The global p-value is that of all points, and would mislead on a part of them.
-        look_elsewhere = None if view.conditions else read_global_significance(global_significance)
+        look_elsewhere = None if view.conditions else global_significance
         save(_of_line(view, look_elsewhere, summary, settings), view, first=view is on_lines[0])
     if any(point.beside_published() for point in summary.points):
         figure = comparison.against_published(summary, settings)

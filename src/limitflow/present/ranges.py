@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from limitflow.arrays import Floats
+from limitflow.foundation.arrays import Floats
 from limitflow.present.views import View
 
 

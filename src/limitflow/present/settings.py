@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from limitflow.inputs.yaml_files import OneOrMore
+from limitflow.foundation.yaml_files import OneOrMore
 from limitflow.present.selection import parse_conditions
 from limitflow.present.style import Style
 

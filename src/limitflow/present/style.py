@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, Field, PositiveFloat
 
-from limitflow.inputs.yaml_files import Section
+from limitflow.foundation.yaml_files import Section
 from limitflow.present.text import checked_label, literal, typeset
 
 if TYPE_CHECKING:

@@ -4,15 +4,18 @@ import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
 
-from limitflow.arrays import Floats
-from limitflow.errors import InputError, suggest
-from limitflow.files import file_name
+from limitflow.foundation.arrays import Floats
+from limitflow.foundation.errors import InputError, suggest
+from limitflow.foundation.files import file_name
 from limitflow.present.selection import Condition, parse_conditions
 from limitflow.present.settings import PlotSettings
-from limitflow.present.summary import Point, Summary
+from limitflow.results.analyses import PointAnswers, Summary
+
+AnswerName = Literal["limit", "cls", "significance"]
 
 _MOST_PLANES = 4  # that are chosen unasked, for each combination of text values
 
@@ -21,20 +24,20 @@ _MOST_PLANES = 4  # that are chosen unasked, for each combination of text values
 class View:
     """Points in a plane (two axes), along a line (one, in rising order) or side by side (none)."""
 
-    points: tuple[Point, ...]
+    points: tuple[PointAnswers, ...]
     axes: tuple[str, ...]
     logarithmic: tuple[bool, ...]
     conditions: tuple[Condition, ...] = ()
 
-    def column(self, pick: Callable[[Point], object]) -> Floats:
+    def column(self, pick: Callable[[PointAnswers], object]) -> Floats:
         """Return one number for each point, and NaN where `pick` gives None."""
         return np.array([pick(point) for point in self.points], dtype=float)
 
-    def observed(self, answer: str) -> Floats:
+    def observed(self, answer: AnswerName) -> Floats:
         """Return the observed `limit` or `cls` of each point."""
         return self.column(lambda point: (found := getattr(point, answer)) and found.observed)
 
-    def expected(self, answer: str) -> Floats:
+    def expected(self, answer: AnswerName) -> Floats:
         """Return the expected `limit` or `cls`, with shape (5, points)."""
         bands = [(found := getattr(point, answer)) and found.expected for point in self.points]
         return np.array([band or [np.nan] * 5 for band in bands], dtype=float).T
@@ -135,7 +138,7 @@ def _view(conditions: tuple[Condition, ...], summary: Summary, settings: PlotSet
     return View(tuple(points), tuple(spanning), tuple(logarithmic), conditions)
 
 
-def _values(points: Sequence[Point], axis: str) -> Floats:
+def _values(points: Sequence[PointAnswers], axis: str) -> Floats:
     return np.array([point.values[axis] for point in points], dtype=float)
 
 
@@ -148,7 +151,7 @@ def _natural_scale(values: Floats) -> str:
     return "log" if log < linear else "linear"
 
 
-def _commonest(points: Sequence[Point], axis: str, minus: str | None) -> tuple[int, Condition]:
+def _commonest(points: Sequence[PointAnswers], axis: str, minus: str | None) -> tuple[int, Condition]:
     """Return how many points share the commonest value of an axis or a difference, and its condition."""
     values = _values(points, axis) - (_values(points, minus) if minus else 0.0)
     ((value, count),) = Counter(float(f"{value:.10g}") for value in values).most_common(1)

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from limitflow.arrays import Bools, Floats, Ints
 from limitflow.engine.kernels import entries
 from limitflow.engine.kernels.jit import entry_point
-from limitflow.engine.kernels.packing import allocate_scratch, compile_arrays
-from limitflow.engine.kernels.state import Arrays, Scratch
-from limitflow.workspace.layout import Layout
+from limitflow.engine.kernels.packing import PackedModel, pack
+from limitflow.engine.kernels.work import Work
+from limitflow.engine.minima import EXTRA_COLUMNS, Box, Minima, Search
+from limitflow.foundation.arrays import Floats, Ints
+from limitflow.model.layout import Layout
 
 
 def _given(dtype: Any, dimensions: int) -> Any:
@@ -33,62 +34,61 @@ _loading = threading.Lock()
 @cache
 def load_kernels() -> dict[Callable[..., None], Callable[..., None]]:
     """Load every kernel from the cache, or compile it into there."""
-    structs = (Arrays._numba_type_, Scratch._numba_type_)
+    structs = (PackedModel._numba_type_, Work._numba_type_)
     return {entry: entry_point(entry, (*structs, *rest)) for entry, rest in _SIGNATURES.items()}
 
 
 class _PerThread(threading.local):
-    def __init__(self, arrays: Arrays) -> None:
-        self.scratch = allocate_scratch(arrays)
+    def __init__(self, packed: PackedModel) -> None:
+        self.work = Work.zeros(packed)
 
 
 class Compiled:
     def __init__(self, layout: Layout) -> None:
-        self.arrays = compile_arrays(layout)
-        self._thread = _PerThread(self.arrays)
+        self.packed = pack(layout)
+        self._thread = _PerThread(self.packed)
         with _loading:
             self._kernels = load_kernels()
 
     @property
-    def scratch(self) -> Scratch:
-        return self._thread.scratch
+    def work(self) -> Work:
+        return self._thread.work
 
     def minimise(
-        self,
-        data: Floats,
-        starts: Floats,
-        box: tuple[Floats, Floats, Bools],
-        held: int | Ints,
-        tolerance: float,
-        search: int,
-    ) -> Floats:
-        """Return one row for each fit: parameters, number of valleys, deviance, and slope in `held`."""
-        m = self.arrays
-        data, starts = _rows(data, m.bins + m.parameters), _rows(starts, m.parameters)
+        self, data: Floats, starts: Floats, box: Box, held: int | Ints, tolerance: float, search: Search
+    ) -> Minima:
+        packed = self.packed
+        data, starts = _rows(data, packed.bins + packed.parameters), _rows(starts, packed.parameters)
         held = np.array(held, np.int64, ndmin=1)
-        out = np.empty((_count(data, starts, held), m.parameters + 3))
+        out = np.empty((_count(data, starts, held), packed.parameters + EXTRA_COLUMNS))
         self._kernels[entries.minimise_rows](
-            m, self._thread.scratch, data, starts, *box, held, tolerance, search, out
+            packed, self._thread.work, data, starts, *box, held, tolerance, int(search), out
         )
-        return out
+        return Minima(out)
 
-    def evaluate(self, data: Floats, thetas: Floats, *, rates: bool = False) -> Floats:
-        """Return one row for each point: the deviance, and the rates if asked for."""
-        m = self.arrays
-        data, thetas = _rows(data, m.bins + m.parameters), _rows(thetas, m.parameters)
-        out = np.empty((_count(data, thetas), 1 + rates * m.bins))
-        self._kernels[entries.evaluate_rows](m, self.scratch, data, thetas, out)
-        return out
+    def evaluate(self, data: Floats, thetas: Floats, *, with_rates: bool = False) -> tuple[Floats, Floats]:
+        """Return the deviance at each point, and a row of rates if they are asked for."""
+        packed = self.packed
+        data, thetas = _rows(data, packed.bins + packed.parameters), _rows(thetas, packed.parameters)
+        out = np.empty((_count(data, thetas), with_rates * packed.bins + 1))
+        self._kernels[entries.evaluate_rows](packed, self.work, data, thetas, out)
+        return out[:, -1], out[:, :-1]
 
     def differentiate(
-        self, data: Floats, theta: Floats, vectors: Floats | None = None, wall_forces: Floats | None = None
+        self,
+        data: Floats,
+        theta: Floats,
+        vectors: Floats | None = None,
+        wall_multipliers: Floats | None = None,
     ) -> Floats:
-        """Fill this thread's scratch at `theta`, and return the deviance's Hessian times each vector."""
+        """Fill this thread's `work` at `theta`, and return the deviance's Hessian times each vector."""
         self.evaluate(data, theta)
-        size = self.arrays.parameters
-        forces = np.empty(0) if wall_forces is None else _rows(wall_forces, self.arrays.bins)[0]
+        size = self.packed.parameters
+        multipliers = (
+            np.empty(0) if wall_multipliers is None else _rows(wall_multipliers, self.packed.bins)[0]
+        )
         products = np.empty((0, size)) if vectors is None else 2.0 * _rows(vectors, size)
-        self._kernels[entries.differentiate_rows](self.arrays, self.scratch, forces, products)
+        self._kernels[entries.differentiate_rows](self.packed, self.work, multipliers, products)
         return products
 
 

@@ -1,70 +1,80 @@
 """How strongly the parameters act on each other, which is what makes valleys that no single one has.
 
-Factors multiply each other and the shifts. Weighted with the objective's slope in each rate, these
-products add a matrix C to the Hessian. A coupling is the size of C in units of the parameters' errors.
-Near 1, it can cancel the curvature that holds the minimum in place.
+Factors multiply each other and the shifts, which adds the cross terms to the Hessian. A *coupling* is
+their size in units of the parameters' errors. Near 1, they can cancel the curvature at the minimum.
 """
 
 from math import sqrt
 
 from limitflow.engine.kernels.dense import clear, dot
+from limitflow.engine.kernels.derivatives import add_cross_terms, add_cross_terms_of
 from limitflow.engine.kernels.jit import kernel
-from limitflow.engine.kernels.rates import add_cross_terms, add_cross_terms_of
-from limitflow.engine.kernels.state import Arrays, Scratch
-from limitflow.engine.kernels.structured import factor, solve
+from limitflow.engine.kernels.newton_matrix import factorise, solve
+from limitflow.engine.kernels.packing import PackedModel
+from limitflow.engine.kernels.step import is_fixed
+from limitflow.engine.kernels.work import Work
+
+POWER_ITERATIONS = 2
 
 
 @kernel
-def release_factors(m: Arrays, w: Scratch) -> None:
+def unpin_factors(model: PackedModel, work: Work) -> None:
     """Let the free factors that rest on a bound have errors in the factored Newton matrix."""
-    released = 0
-    for i in range(m.free_factors):
-        k = m.free_factor[i]
-        if w.pinned[k] and w.lower[k] < w.upper[k]:
-            w.pinned[k], released = 0, released + 1
-    if released:
-        factor(m, w, 0.0)
+    unpinned = 0
+    for i in range(model.free_factors):
+        k = model.free_factor[i]
+        if work.step.is_pinned[k] and not is_fixed(work, k):
+            work.step.is_pinned[k], unpinned = 0, unpinned + 1
+    if unpinned:
+        factorise(model, work, 0.0)
 
 
 @kernel
-def factor_coupling(m: Arrays, w: Scratch, i: int) -> float:
+def factor_coupling(model: PackedModel, work: Work, i: int) -> float:
     """Return the coupling of free factor number `i` to all constrained parameters."""
-    n, k = m.parameters, m.free_factor[i]
-    clear(w.direction, n)
-    clear(w.residual, n)
-    w.direction[k] = 1.0
-    for j in range(m.scaled_start[i], m.scaled_start[i + 1]):
-        add_cross_terms_of(m, w, m.scaled_sample[j], w.direction, w.residual)
-    size = _constrained_size(m, w)
+    n, k, gradient, response = (
+        model.parameters,
+        model.free_factor[i],
+        work.coupling.gradient,
+        work.coupling.response,
+    )
+    clear(response, n)
+    clear(gradient, n)
+    response[k] = 1.0
+    for j in range(model.scaled_start[i], model.scaled_start[i + 1]):
+        add_cross_terms_of(model, work, model.scaled_sample[j], response, gradient)
+    size = _constrained_response(model, work)
     if size == 0.0:
         return 0.0
-    clear(w.residual, n)
-    w.residual[k] = 1.0
-    solve(m, w, w.residual, w.direction)
-    return size * sqrt(abs(w.direction[k]))
+    clear(gradient, n)
+    gradient[k] = 1.0
+    solve(model, work, gradient, response)
+    return size * sqrt(abs(response[k]))  # the root is the factor's error
 
 
 @kernel
-def nuisance_coupling(m: Arrays, w: Scratch) -> float:
-    """Return the largest coupling among the constrained parameters, from two steps of the power method."""
-    for k in range(m.parameters):
-        w.residual[k] = m.noise[k] * sqrt(w.stiffness[k])
-    previous, size = 0.0, _constrained_size(m, w)
-    for _ in range(2):
+def nuisance_coupling(model: PackedModel, work: Work) -> float:
+    """Return the largest coupling among the constrained parameters, by the power method."""
+    gradient = work.coupling.gradient
+    for k in range(model.parameters):
+        gradient[k] = model.noise[k] * sqrt(work.objective.constraint_curvature[k])
+    previous, size = 0.0, _constrained_response(model, work)
+    for _ in range(POWER_ITERATIONS):
         if not size > 0.0:
             return 0.0
-        clear(w.residual, m.parameters)
-        add_cross_terms(m, w, w.direction, w.residual)
-        previous, size = size, _constrained_size(m, w)
+        clear(gradient, model.parameters)
+        add_cross_terms(model, work, work.coupling.response, gradient)
+        previous, size = size, _constrained_response(model, work)
     return size / previous
 
 
 @kernel
-def _constrained_size(m: Arrays, w: Scratch) -> float:
-    """Return by how many errors the force `residual` moves the constrained parameters (`direction`)."""
-    for k in range(m.parameters):
-        w.residual[k] *= w.stiffness[k] > 0.0
-    solve(m, w, w.residual, w.direction)
-    for k in range(m.parameters):
-        w.direction[k] *= w.stiffness[k] > 0.0
-    return sqrt(abs(dot(w.residual, w.direction, m.parameters)))
+def _constrained_response(model: PackedModel, work: Work) -> float:
+    """Fill `response` for the constrained parameters alone, and return its length in their errors."""
+    gradient, response = work.coupling.gradient, work.coupling.response
+    for k in range(model.parameters):
+        gradient[k] *= work.objective.constraint_curvature[k] > 0.0
+    solve(model, work, gradient, response)
+    for k in range(model.parameters):
+        response[k] *= work.objective.constraint_curvature[k] > 0.0
+    return sqrt(abs(dot(gradient, response, model.parameters)))

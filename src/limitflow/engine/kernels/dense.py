@@ -5,12 +5,14 @@ The matrices are small, so a call to BLAS would cost more than the work, and sta
 
 from math import sqrt
 
-from limitflow.arrays import Floats
 from limitflow.engine.kernels.jit import kernel
-from limitflow.engine.kernels.structs import tail
+from limitflow.engine.kernels.structs import rest
+from limitflow.foundation.arrays import Floats
 
 #: Stands in for zero curvature, so that a step along a straight slope runs into a bound.
-FLAT = 1e-40
+NO_CURVATURE = 1e-40
+#: A pivot below this fraction of its diagonal entry is round-off.
+LEAST_PIVOT = 1e-14
 #: So many rows stay in the processor's cache while all later ones pass.
 _BAND = 16
 
@@ -91,7 +93,7 @@ def _plus(sums: Four, x: float, y: Four) -> Four:
 def solve_lower(factor: Floats, stride: int, x: Floats, size: int) -> None:
     """Solve L x = x in place. The diagonal of `factor` holds reciprocals."""
     for i in range(size):
-        row = tail(factor, i * stride)
+        row = rest(factor, i * stride)
         x[i] = (x[i] - dot(row, x, i)) * row[i]
 
 
@@ -100,7 +102,7 @@ def solve_upper(factor: Floats, x: Floats, size: int) -> None:
     """Solve Lᵀ x = x in place."""
     for back in range(size):
         i = size - 1 - back
-        row = tail(factor, i * size)
+        row = rest(factor, i * size)
         x[i] *= row[i]
         add_scaled(x, -x[i], row, i)
 
@@ -109,6 +111,6 @@ def solve_upper(factor: Floats, x: Floats, size: int) -> None:
 def cholesky(matrix: Floats, size: int) -> None:
     """Factor in place. A pivot lost to round-off is raised, so degenerate parameters do no harm."""
     for i in range(size):
-        row = tail(matrix, i * size)
+        row = rest(matrix, i * size)
         solve_lower(matrix, size, row, i)
-        row[i] = 1.0 / sqrt(max(row[i] - dot(row, row, i), 1e-14 * row[i] + FLAT))
+        row[i] = 1.0 / sqrt(max(row[i] - dot(row, row, i), LEAST_PIVOT * row[i] + NO_CURVATURE))

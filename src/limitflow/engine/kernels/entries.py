@@ -2,13 +2,18 @@
 
 from math import inf
 
-from limitflow.arrays import Bools, Floats, Ints
+from limitflow.engine.kernels.constraints import load_counted_terms, start_counted_parameters
+from limitflow.engine.kernels.derivatives import differentiate_rates
 from limitflow.engine.kernels.jit import kernel
-from limitflow.engine.kernels.objective import curvature_times, expand, objective
-from limitflow.engine.kernels.rates import differentiate, evaluate
-from limitflow.engine.kernels.search import SCREENED, TOY, find_minimum
-from limitflow.engine.kernels.state import Arrays, Scratch
+from limitflow.engine.kernels.objective import differentiate_objective, hessian_times, objective
+from limitflow.engine.kernels.packing import PackedModel
+from limitflow.engine.kernels.rates import evaluate_rates
+from limitflow.engine.kernels.search import find_minimum
+from limitflow.engine.kernels.step import within_bounds
 from limitflow.engine.kernels.walls import ROUNDS_TO_ZERO
+from limitflow.engine.kernels.work import FitInputs, Work
+from limitflow.engine.minima import DEVIANCE_COLUMN, SLOPE_COLUMN, VALLEYS_COLUMN, Search
+from limitflow.foundation.arrays import Bools, Floats, Ints
 
 #: A smaller count, as Asimov data have at a wall or a bound, is fitted as zero.
 NEGLIGIBLE_COUNT = 1e-7
@@ -18,20 +23,19 @@ FIRST_SEARCHED, ONE_SEARCHED_IN = 25, 10
 
 
 @kernel
-def _load(m: Arrays, w: Scratch, data: Floats, row: int, negligible: float) -> None:
-    for b in range(m.bins):
-        w.counts[b] = data[row, b]
-    for k in range(m.parameters):
-        w.centre[k] = data[row, m.bins + k]
-    for i in range(m.terms - m.bins):
-        w.counts[m.bins + i] = w.centre[m.first_poisson + i]
-    for t in range(m.terms):
-        w.counts[t] *= w.counts[t] >= negligible
+def _load_data(model: PackedModel, inputs: FitInputs, data: Floats, row: int, negligible: float) -> None:
+    for b in range(model.bins):
+        inputs.counts[b] = data[row, b]
+    for k in range(model.parameters):
+        inputs.auxdata[k] = data[row, model.bins + k]
+    load_counted_terms(model, inputs)
+    for t in range(model.terms):
+        inputs.counts[t] *= inputs.counts[t] >= negligible
 
 
 def minimise_rows(
-    m: Arrays,
-    w: Scratch,
+    model: PackedModel,
+    work: Work,
     data: Floats,
     starts: Floats,
     lower: Floats,
@@ -42,64 +46,65 @@ def minimise_rows(
     search: int,
     out: Floats,
 ) -> None:
-    """Fill each row of `out` with the parameters, the valleys seen, the deviance and its slope in `held`."""
-    n, is_rugged = m.parameters, False
+    """Fill each row of `out` with one fit, in the columns of `Minima`."""
+    n, inputs, is_rugged = model.parameters, work.inputs, False
     for row in range(out.shape[0]):
-        s, hold = row % starts.shape[0], held[row % held.size]
-        _load(m, w, data, row % data.shape[0], NEGLIGIBLE_COUNT)
+        start, hold = row % starts.shape[0], held[row % held.size]
+        _load_data(model, inputs, data, row % data.shape[0], NEGLIGIBLE_COUNT)
         for k in range(n):
-            w.theta[k], w.lower[k], w.upper[k] = starts[s, k], lower[k], upper[k]
+            work.theta[k], inputs.lower[k], inputs.upper[k] = starts[start, k], lower[k], upper[k]
         for k in range(n):
             if fixed[k] or k == hold:
-                w.lower[k] = w.upper[k] = w.theta[k]
-        for i in range(m.terms - m.bins):
-            k = m.first_poisson + i
-            if w.lower[k] < w.upper[k]:
-                w.lower[k] = max(w.lower[k], 1e-100)
-                w.theta[k] *= w.counts[m.bins + i] > 0.0  # without a count, it nearly always ends at 0
+                inputs.lower[k] = inputs.upper[k] = work.theta[k]
+        start_counted_parameters(model, work)
         for k in range(n):
-            w.theta[k] = min(max(w.theta[k], w.lower[k]), w.upper[k])
-        is_spared = search == TOY and not is_rugged and row >= FIRST_SEARCHED and row % ONE_SEARCHED_IN > 0
-        value, slope, surprised = find_minimum(m, w, tolerance, hold, SCREENED if is_spared else search)
-        is_rugged = is_rugged or surprised or m.roots > 0
+            work.theta[k] = within_bounds(work, k, work.theta[k])
+        is_spared = (
+            search == Search.TOY and not is_rugged and row >= FIRST_SEARCHED and row % ONE_SEARCHED_IN > 0
+        )
+        effort = Search.SCREENED.value if is_spared else search
+        value, slope, is_surprising = find_minimum(model, work, tolerance, hold, effort)
+        is_rugged = is_rugged or is_surprising or model.roots > 0
         for k in range(n):
-            out[row, k] = w.best[k]
-        out[row, n], out[row, n + 1], out[row, n + 2] = w.valley_count[0], 2.0 * value, 2.0 * slope
+            out[row, k] = work.best[k]
+        out[row, DEVIANCE_COLUMN], out[row, SLOPE_COLUMN] = 2.0 * value, 2.0 * slope
+        out[row, VALLEYS_COLUMN] = work.valleys.count[0]
 
 
-def evaluate_rows(m: Arrays, w: Scratch, data: Floats, thetas: Floats, out: Floats) -> None:
-    """Fill each row of `out` with the deviance, and with the rates if it has room for them."""
-    w.walls[0] = 0
+def evaluate_rows(model: PackedModel, work: Work, data: Floats, thetas: Floats, out: Floats) -> None:
+    """Fill each row of `out` with the rates, if it has room for them, and last with the deviance."""
+    work.walls.count[0] = 0
     for row in range(out.shape[0]):
-        _load(m, w, data, row % data.shape[0], 0.0)
-        t = row % thetas.shape[0]
-        for k in range(m.parameters):
-            w.theta[k] = thetas[t, k]
+        _load_data(model, work.inputs, data, row % data.shape[0], 0.0)
+        point = row % thetas.shape[0]
+        for k in range(model.parameters):
+            work.theta[k] = thetas[point, k]
         if row == 0 or thetas.shape[0] > 1:
-            evaluate(m, w)
-        value, lowest = objective(m, w), 0.0
-        for b in range(m.bins):
-            lowest = min(lowest, w.rates[b])
-        out[row, 0] = 2.0 * value if lowest >= -ROUNDS_TO_ZERO else inf
+            evaluate_rates(model, work)
+        value, lowest = objective(model, work), 0.0
+        for b in range(model.bins):
+            lowest = min(lowest, work.rates.total[b])
         for b in range(out.shape[1] - 1):
-            out[row, b + 1] = w.rates[b]
+            out[row, b] = work.rates.total[b]
+        out[row, -1] = 2.0 * value if lowest >= -ROUNDS_TO_ZERO else inf
 
 
-def differentiate_rows(m: Arrays, w: Scratch, wall_forces: Floats, vectors: Floats) -> None:
-    """After `evaluate_rows`, fill `jacobian` and `gradient`, and multiply each row by half the Hessian.
+def differentiate_rows(model: PackedModel, work: Work, wall_multipliers: Floats, vectors: Floats) -> None:
+    """After `evaluate_rows`, fill the Jacobian and the gradient, and multiply each row by the Hessian.
 
-    With `wall_forces`, which has one entry per bin or none, the Hessian is that along the walls.
+    With `wall_multipliers`, which has one entry per bin or none, the Hessian is that along the walls.
     """
-    for t in range(m.terms):
-        w.dual[t] = w.counts[t] / w.rates[t] if w.counts[t] > 0.0 else 0.0
-        w.pull[t] = 1.0 - w.dual[t]
-    for b in range(wall_forces.size):
-        w.pull[b] -= wall_forces[b]
-    differentiate(m, w)
-    expand(m, w)
+    counts, terms, step = work.inputs.counts, work.objective, work.step
+    for t in range(model.terms):
+        terms.expected_ratio[t] = counts[t] / work.rates.total[t] if counts[t] > 0.0 else 0.0
+        terms.expected_slope[t] = 1.0 - terms.expected_ratio[t]
+    for b in range(wall_multipliers.size):
+        terms.expected_slope[b] -= wall_multipliers[b]
+    differentiate_rates(model, work)
+    differentiate_objective(model, work)
     for row in range(vectors.shape[0]):
-        for k in range(m.parameters):
-            w.direction[k] = vectors[row, k]
-        curvature_times(m, w, w.direction, w.product, True)
-        for k in range(m.parameters):
-            vectors[row, k] = w.product[k]
+        for k in range(model.parameters):
+            step.direction[k] = vectors[row, k]
+        hessian_times(model, work, step.direction, step.product, True)
+        for k in range(model.parameters):
+            vectors[row, k] = step.product[k]

@@ -1,8 +1,12 @@
-"""How kernels are compiled, and how the compiled code is shared."""
+"""How kernels are compiled, and how the compiled code is shared.
+
+Some of this, and of `structs`, goes beyond numba's documented interface, so its version is bounded.
+"""
 
 import hashlib
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -37,29 +41,33 @@ def entry_point(function: Callable[..., Any], signature: Any) -> Callable[..., A
     except RuntimeError:  # no folder is writable
         _announce()
         dispatcher.compile(signature)
-    if not dispatcher.overloads and not _load(dispatcher, signature):
-        from filelock import FileLock
-
-        _announce()
-        folder = Path(dispatcher.stats.cache_path)
-        with FileLock(folder / f"{_fingerprint()}.lock"):  # jobs compile once
-            if not _load(dispatcher, signature):
-                for damaged in folder.glob(f"*{function.__qualname__}*"):
-                    damaged.unlink()
-                dispatcher.compile(signature)
+    if not dispatcher.overloads and not _load_quickly(dispatcher, signature):
+        _load_or_compile(dispatcher, signature)
     dispatcher.disable_compile()
     return cast(Callable[..., Any], dispatcher)
 
 
-def _load(dispatcher: Any, signature: Any) -> bool:
-    """Take cached code as it is. numba's public way first imports its whole compiler, and SciPy."""
-    try:
-        compiled = dispatcher._cache._load_overload(signature, dispatcher.targetctx)
-    except Exception:  # a damaged file makes pickle and LLVM raise errors of any type
-        return False
-    if compiled is not None:
-        dispatcher.add_overload(compiled)
-    return compiled is not None
+def _load_quickly(dispatcher: Any, signature: Any) -> bool:
+    """Take cached code as it is. numba's public way imports its whole compiler, and doubles our start."""
+    with suppress(Exception):  # a damaged file makes pickle and LLVM raise errors of any type
+        dispatcher.add_overload(dispatcher._cache._load_overload(signature, dispatcher.targetctx))
+    return bool(dispatcher.overloads)
+
+
+def _load_or_compile(dispatcher: Any, signature: Any) -> None:
+    from filelock import FileLock
+
+    folder, pattern = Path(dispatcher.stats.cache_path), f"*{dispatcher.py_func.__qualname__}*"
+    if not any(folder.glob(pattern)):
+        _announce()
+    with FileLock(folder / f"{_fingerprint()}.lock"):  # jobs compile once
+        try:
+            dispatcher.compile(signature)
+        except Exception:
+            _announce()
+            for damaged in folder.glob(pattern):
+                damaged.unlink()
+            dispatcher.compile(signature)
 
 
 @cache
@@ -67,7 +75,12 @@ def _fingerprint() -> str:
     """Digest all kernels and this processor, so that no cache file is stale or has two writers."""
     digest = hashlib.sha256(f"{numba.__version__} {binding.get_host_cpu_name()}".encode())
     digest.update(binding.get_host_cpu_features().flatten().encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    kernels = Path(__file__).parent  # and the two modules whose constants they compile in
+    for source in (
+        *sorted(kernels.glob("*.py")),
+        kernels / "../minima.py",
+        kernels / "../../model/constraints.py",
+    ):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:12]
 

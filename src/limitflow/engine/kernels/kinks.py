@@ -2,134 +2,146 @@
 
 A floor replaces a quantity x by max(x, 0). If the data ask for less of it, the objective has a V-shaped
 kink there, on which the minimum may lie. Newton's quadratic model would step across, again and again.
-So the step minimises that model plus the exact kinks, with x taken as linear in the parameters. Each
-kink then adds a force along the gradient of its x, anywhere between the slopes of its two sides.
+So the step minimises that model plus the exact kinks, with x taken as linear in the parameters. Each kink
+then adds a multiple of the gradient of its x, anywhere between the slopes of its two sides: a subgradient.
 """
 
-from limitflow.arrays import Floats
 from limitflow.engine.kernels.dense import add_scaled, clear, dot
+from limitflow.engine.kernels.interpolation import TAPER, polynomial_at, shift_slope
 from limitflow.engine.kernels.jit import kernel
-from limitflow.engine.kernels.rates import TAPER, normsys_polynomial
-from limitflow.engine.kernels.roots import response_to_factor
-from limitflow.engine.kernels.state import MOST_KINKS, Arrays, Scratch
+from limitflow.engine.kernels.newton_matrix import solve
+from limitflow.engine.kernels.normsys_roots import response_to_factor
+from limitflow.engine.kernels.objective import TINY
+from limitflow.engine.kernels.packing import PackedModel
 from limitflow.engine.kernels.step import newton_step
-from limitflow.engine.kernels.structs import tail
-from limitflow.engine.kernels.structured import solve
+from limitflow.engine.kernels.structs import rest
+from limitflow.engine.kernels.work import MOST_KINKS, KinkWork, Work
+from limitflow.foundation.arrays import Floats
 
-MAX_ROUNDS = 4
-MAX_SWEEPS = 50
+MOST_KINK_ROUNDS = 4
+MOST_SWEEPS = 50
+#: The multipliers have settled when a sweep over them gains less than this.
+SETTLED_MULTIPLIERS = 1e-20
 
 
 @kernel
-def stop_at_kinks(m: Arrays, w: Scratch, damping: float, is_stuck: bool) -> tuple[int, float]:
-    """Redo a `newton_step` with the forces of the kinks that it crosses, which also enter `gradient`.
+def stop_at_kinks(model: PackedModel, work: Work, damping: float, is_stuck: bool) -> tuple[int, float]:
+    """Redo a `newton_step` with the subgradients of the kinks that it crosses, which also enter `gradient`.
 
     Return the number of kinks, and what they add to the gain that the step promises.
     """
-    kinks = 0
-    for _ in range(MAX_ROUNDS):
-        known = kinks
-        for floor in range(m.floored_cells + m.floored_factors):
-            if kinks < MOST_KINKS and _is_new(w, floor, known) and _add_if_crossed(m, w, floor, kinks):
-                kinks += 1
-        if kinks == known:
+    n, kinks, count = model.parameters, work.kinks, 0
+    for _ in range(MOST_KINK_ROUNDS):
+        known = count
+        for floor in range(model.floors):
+            if (
+                count < MOST_KINKS
+                and _is_new(kinks, floor, known)
+                and _add_if_crossed(model, work, floor, count)
+            ):
+                count += 1
+        if count == known:
             break
-        _balance_forces(m, w, kinks)
-    if kinks == 0:
+        _solve_multipliers(model, work, count)
+    if count == 0:
         return 0, 0.0
-    _add_forces(m, w, kinks, 1.0)
-    newton_step(m, w, damping, True)
-    for _ in range(MAX_ROUNDS * is_stuck):  # the first step ran into bounds that this one may not reach
-        _add_forces(m, w, kinks, -1.0)
-        for i in range(kinks):
-            solve(m, w, tail(w.kink_normal, i * m.parameters), tail(w.kink_response, i * m.parameters))
-        _balance_forces(m, w, kinks)
-        _add_forces(m, w, kinks, 1.0)
-        newton_step(m, w, damping, True)
-    return kinks, -dot(w.kink_force, w.kink_distance, kinks)
+    _add_subgradients(model, work, count, 1.0)
+    newton_step(model, work, damping, True)
+    for _ in range(MOST_KINK_ROUNDS * is_stuck):  # the first step ran into bounds that this one may not reach
+        _add_subgradients(model, work, count, -1.0)
+        for i in range(count):
+            solve(model, work, rest(kinks.normal, i * n), rest(kinks.response, i * n))
+        _solve_multipliers(model, work, count)
+        _add_subgradients(model, work, count, 1.0)
+        newton_step(model, work, damping, True)
+    return count, -dot(kinks.multiplier, kinks.distance, count)
 
 
 @kernel
-def _add_forces(m: Arrays, w: Scratch, kinks: int, sign: float) -> None:
-    for i in range(kinks):
-        add_scaled(w.gradient, sign * w.kink_force[i], tail(w.kink_normal, i * m.parameters), m.parameters)
+def _add_subgradients(model: PackedModel, work: Work, count: int, sign: float) -> None:
+    n, kinks = model.parameters, work.kinks
+    for i in range(count):
+        add_scaled(work.objective.gradient, sign * kinks.multiplier[i], rest(kinks.normal, i * n), n)
 
 
 @kernel
-def _is_new(w: Scratch, floor: int, kinks: int) -> bool:
+def _is_new(kinks: KinkWork, floor: int, count: int) -> bool:
     repeats = 0
-    for i in range(kinks):
-        repeats += w.kink_floor[i] == floor
+    for i in range(count):
+        repeats += kinks.floor[i] == floor
     return repeats == 0
 
 
 @kernel
-def _add_if_crossed(m: Arrays, w: Scratch, floor: int, i: int) -> bool:
-    """Make a floor kink number `i`, if the data press onto it and `step` passes it."""
-    n = m.parameters
-    normal, response = tail(w.kink_normal, i * n), tail(w.kink_response, i * n)
-    if floor < m.floored_cells:
-        distance, pressure = _cell_crossing(m, w, floor, normal)
+def _add_if_crossed(model: PackedModel, work: Work, floor: int, i: int) -> bool:
+    """Make a floor kink number `i`, if the objective falls towards it and the step passes it."""
+    n, kinks = model.parameters, work.kinks
+    normal, response = rest(kinks.normal, i * n), rest(kinks.response, i * n)
+    if floor < model.floored_cells:
+        distance, slope = _cell_crossing(model, work, floor, normal)
     else:
-        distance, pressure = _factor_crossing(m, w, m.floored_factor[floor - m.floored_cells], normal)
-    if not pressure > 0.0:
+        distance, slope = _factor_crossing(
+            model, work, model.floored_factor[floor - model.floored_cells], normal
+        )
+    if not slope > 0.0:
         return False
-    solve(m, w, normal, response)
-    w.kink_floor[i], w.kink_distance[i], w.kink_force[i] = floor, distance, 0.0
-    w.kink_least[i], w.kink_most[i] = (-pressure, 0.0) if distance > 0.0 else (0.0, pressure)
+    solve(model, work, normal, response)
+    kinks.floor[i], kinks.distance[i], kinks.multiplier[i] = floor, distance, 0.0
+    kinks.least_multiplier[i], kinks.most_multiplier[i] = (-slope, 0.0) if distance > 0.0 else (0.0, slope)
     return dot(normal, response, n) > 0.0
 
 
 @kernel
-def _cell_crossing(m: Arrays, w: Scratch, floor: int, normal: Floats) -> tuple[float, float]:
-    """Return a cell's height above its floor, and the objective's slope in it if `step` crosses, else 0.
+def _cell_crossing(model: PackedModel, work: Work, floor: int, normal: Floats) -> tuple[float, float]:
+    """Return a cell's height above its floor, and the objective's slope in it if the step crosses, else 0.
 
     If it does, `normal` gets the gradient of the height.
     """
-    c, change = m.floored_cell[floor], 0.0
-    height = w.unfloored[c] - m.floor[c]
-    for e in range(m.shift_start[c], m.shift_start[c + 1]):
-        k = m.shift_parameter[e]
-        change += (m.shift_odd[e] + m.shift_even[e] * w.fold_slope[k]) * w.step[k]
+    c, rates, change = model.floored_cell[floor], work.rates, 0.0
+    height = rates.unfloored_shape[c] - model.floor[c]
+    for e in range(model.shift_start[c], model.shift_start[c + 1]):
+        change += shift_slope(model, work, e) * work.step.change[model.shift_parameter[e]]
     if (height > 0.0) == (height + change > 0.0):
         return height, 0.0
-    clear(normal, m.parameters)
-    for e in range(m.shift_start[c], m.shift_start[c + 1]):
-        k = m.shift_parameter[e]
-        normal[k] += m.shift_odd[e] + m.shift_even[e] * w.fold_slope[k]
-    return height, w.slope[m.cell_bin[c]] * w.sample_factor[m.floored_sample[floor]] * w.cell_factor[c]
+    clear(normal, model.parameters)
+    for e in range(model.shift_start[c], model.shift_start[c + 1]):
+        normal[model.shift_parameter[e]] += shift_slope(model, work, e)
+    slope = work.objective.slope[model.cell_bin[c]]
+    return height, slope * rates.sample_factor[model.floored_sample[floor]] * rates.cell_factor[c]
 
 
 @kernel
-def _factor_crossing(m: Arrays, w: Scratch, e: int, normal: Floats) -> tuple[float, float]:
+def _factor_crossing(model: PackedModel, work: Work, e: int, normal: Floats) -> tuple[float, float]:
     """Do the same for the polynomial of a normsys. All of its taper counts as lying on the floor."""
-    k = m.norm_parameter[e]
-    height, change, _ = normsys_polynomial(m, e, w.theta[k])
-    after = height + change * w.step[k]
-    if abs(w.theta[k]) >= 1.0 or (after > 0.0 if height > TAPER else after <= TAPER):
+    k = model.norm_parameter[e]
+    height, change, _ = polynomial_at(model, e, work.theta[k])
+    after = height + change * work.step.change[k]
+    if abs(work.theta[k]) >= 1.0 or (after > 0.0 if height > TAPER else after <= TAPER):
         return height, 0.0
-    clear(normal, m.parameters)
+    clear(normal, model.parameters)
     normal[k] = change
-    slope, curvature = response_to_factor(m, w, e)
+    slope, curvature = response_to_factor(model, work, e)
     if height > TAPER:
         return height, slope
-    return min(height, 0.0), slope + 0.5 * curvature * after  # too much of the sample is a wall too
+    return min(height, 0.0), slope + 0.5 * curvature * after  # too much of the sample stops the step too
 
 
 @kernel
-def _balance_forces(m: Arrays, w: Scratch, kinks: int) -> None:
-    """Set each force in turn so that `step` ends on its kink, as far as its range allows."""
-    n = m.parameters
-    for _ in range(MAX_SWEEPS):
-        work = 0.0
-        for i in range(kinks):
-            normal, response = tail(w.kink_normal, i * n), tail(w.kink_response, i * n)
-            miss, compliance = w.kink_distance[i] + dot(normal, w.step, n), dot(normal, response, n)
-            force = min(
-                max(w.kink_force[i] + miss / max(compliance, 1e-300), w.kink_least[i]), w.kink_most[i]
+def _solve_multipliers(model: PackedModel, work: Work, count: int) -> None:
+    """Set each in turn so that the step ends on its kink, as far as its range allows (Gauss-Seidel)."""
+    n, kinks = model.parameters, work.kinks
+    for _ in range(MOST_SWEEPS):
+        progress = 0.0
+        for i in range(count):
+            normal, response, old = (
+                rest(kinks.normal, i * n),
+                rest(kinks.response, i * n),
+                kinks.multiplier[i],
             )
-            add_scaled(w.step, w.kink_force[i] - force, response, n)
-            work += abs((force - w.kink_force[i]) * miss)
-            w.kink_force[i] = force
-        if work < 1e-20:
+            miss = kinks.distance[i] + dot(normal, work.step.change, n)
+            wanted = old + miss / max(dot(normal, response, n), TINY)
+            new = kinks.multiplier[i] = min(max(wanted, kinks.least_multiplier[i]), kinks.most_multiplier[i])
+            add_scaled(work.step.change, old - new, response, n)
+            progress += abs((new - old) * miss)
+        if progress < SETTLED_MULTIPLIERS:
             return

@@ -1,57 +1,67 @@
-"""Moving along a Newton step until the objective falls."""
+"""Backtracking along a Newton step until the objective falls."""
 
 from math import inf
 
 from limitflow.engine.kernels.dense import clear, copy, dot
+from limitflow.engine.kernels.derivatives import add_transposed_times, differentiate_rates
 from limitflow.engine.kernels.jit import kernel
+from limitflow.engine.kernels.newton_matrix import factorise, solve
 from limitflow.engine.kernels.objective import objective
-from limitflow.engine.kernels.rates import add_transposed, differentiate, evaluate
-from limitflow.engine.kernels.state import Arrays, Scratch
-from limitflow.engine.kernels.structured import factor, solve
+from limitflow.engine.kernels.packing import PackedModel
+from limitflow.engine.kernels.rates import evaluate_rates
+from limitflow.engine.kernels.step import within_bounds
+from limitflow.engine.kernels.work import Work
 
-SHORTEST = 1e-15
-MAX_CORRECTIONS = 5
+#: Armijo's condition: a trial must gain this fraction of what its slope promises, give or take round-off.
+SUFFICIENT_DECREASE, RELATIVE_ROUND_OFF = 0.1, 1e-14
+BACKTRACKING, SHORTEST = 0.4, 1e-15
+MOST_CORRECTIONS = 5
+#: A trial is corrected if its rates miss by more than this fraction of its promised gain, and as long as
+#: each correction shrinks the miss by this factor.
+WORTH_CORRECTING, CORRECTION_PROGRESS = 0.2, 0.05
 
 
 @kernel
-def line_search(m: Arrays, w: Scratch, value: float) -> tuple[float, float]:
-    """Return the new objective and the fraction of `step` taken, which is 0 on failure.
+def line_search(model: PackedModel, work: Work, value: float) -> tuple[float, float]:
+    """Return the new objective and the fraction of the step taken, which is 0 on failure.
 
-    Huge counts, walls and extreme normsys leave curved valleys, in which only tiny straight steps
-    succeed. So a trial that fails is first led back to the rates that the step predicted.
+    Huge counts, walls and extreme normsys leave curved valleys, in which only tiny straight steps succeed.
+    So a trial that fails first gets second-order corrections, towards the rates that the step predicted.
     """
-    n = m.parameters
-    copy(w.origin, w.theta, n)
-    copy(w.origin_rates, w.rates, m.bins)
-    slope, length = dot(w.gradient, w.step, n), 1.0
+    n, step, line = model.parameters, work.step, work.line_search
+    copy(line.origin, work.theta, n)
+    copy(line.origin_rates, work.rates.total, model.bins)
+    slope, length = dot(work.objective.gradient, step.change, n), 1.0
     while True:
         for k in range(n):
-            w.theta[k] = min(max(w.origin[k] + length * w.step[k], w.lower[k]), w.upper[k])
+            work.theta[k] = within_bounds(work, k, line.origin[k] + length * step.change[k])
         miss = inf
-        for corrections in range(MAX_CORRECTIONS + 1):
-            evaluate(m, w)
-            trial = objective(m, w)
-            if length == 0.0 or trial <= value + 0.1 * length * slope + 1e-14 * (1.0 + abs(value)):
+        for corrections in range(MOST_CORRECTIONS + 1):
+            evaluate_rates(model, work)
+            trial, round_off = objective(model, work), RELATIVE_ROUND_OFF * (1.0 + abs(value))
+            if length == 0.0 or trial <= value + SUFFICIENT_DECREASE * length * slope + round_off:
                 return trial, length
             last_miss, miss = miss, 0.0
-            for b in range(m.bins):
-                gap = w.origin_rates[b] + length * w.step_change[b] - w.rates[b]
-                w.bin_push[b] = w.weight[b] * gap
-                miss += w.bin_push[b] * gap
-            if corrections == MAX_CORRECTIONS or not -0.2 * length * slope < miss < 0.05 * last_miss:
+            for b in range(model.bins):
+                gap = line.origin_rates[b] + length * step.rate_change[b] - work.rates.total[b]
+                line.weighted_gap[b] = work.objective.weight[b] * gap
+                miss += line.weighted_gap[b] * gap
+            helps = -WORTH_CORRECTING * length * slope < miss < CORRECTION_PROGRESS * last_miss
+            if corrections == MOST_CORRECTIONS or not helps:
                 break
-            _correct(m, w)
-        length = 0.4 * length if length > SHORTEST else 0.0
+            _correct(model, work)
+        length = BACKTRACKING * length if length > SHORTEST else 0.0
 
 
 @kernel
-def _correct(m: Arrays, w: Scratch) -> None:
-    """Make the least move that closes the weighted gap in `bin_push`."""
-    differentiate(m, w)
-    clear(w.bend, m.parameters)
-    clear(w.product, m.parameters)
-    add_transposed(m, w, w.bin_push, w.product)
-    factor(m, w, 0.0)
-    solve(m, w, w.product, w.correction)
-    for k in range(m.parameters):
-        w.theta[k] = min(max(w.theta[k] + w.correction[k], w.lower[k]), w.upper[k])
+def _correct(model: PackedModel, work: Work) -> None:
+    """Make the least move that closes `weighted_gap`."""
+    line = work.line_search
+    differentiate_rates(model, work)
+    clear(work.derivatives.interpolation_curvature, model.parameters)
+    clear(line.gap_gradient, model.parameters)
+    add_transposed_times(model, work, line.weighted_gap, line.gap_gradient)
+    factorise(model, work, 0.0)
+    solve(model, work, line.gap_gradient, line.correction)
+    for k in range(model.parameters):
+        work.theta[k] = within_bounds(work, k, work.theta[k] + line.correction[k])

@@ -2,12 +2,14 @@
 
 from math import inf, log
 
-from limitflow.arrays import Floats
+from limitflow.engine.kernels.constraints import continuous_term, differentiate_constraints
 from limitflow.engine.kernels.dense import copy
+from limitflow.engine.kernels.derivatives import add_cross_terms, add_transposed_times, jacobian_times
 from limitflow.engine.kernels.jit import kernel
-from limitflow.engine.kernels.rates import add_cross_terms, add_transposed, rate_change
-from limitflow.engine.kernels.state import Arrays, Scratch
-from limitflow.engine.kernels.walls import lean_on_wall, wall_rate
+from limitflow.engine.kernels.packing import PackedModel
+from limitflow.engine.kernels.walls import activate_wall, slack_rate, wall_gap
+from limitflow.engine.kernels.work import Work
+from limitflow.foundation.arrays import Floats
 
 #: Up to this |rate - count| / (rate + count), a series takes the place of the logarithm.
 NEAR = 0.15
@@ -37,59 +39,59 @@ def _far_poisson(count: float, rate: float) -> float:
 
 
 @kernel
-def objective(m: Arrays, w: Scratch) -> float:
-    """Return half the deviance, after `evaluate`."""
+def objective(model: PackedModel, work: Work) -> float:
+    """Return half the deviance, after `evaluate_rates`."""
+    counts, rates, walls = work.inputs.counts, work.objective.effective_rate, work.walls
     total = 0.0
-    copy(w.effective, w.rates, m.terms)
-    for i in range(w.walls[0]):
-        b = w.walls[i + 1]
-        w.effective[b] = wall_rate(w, b)
-        gap = w.rates[b] - w.margin[b] - w.effective[b]
-        total += w.margin[b] + gap * (w.multiplier[b] + 0.5 * gap / w.softness[b])
-    for t in range(m.terms):  # vectorised, unlike the logarithms
-        total += _near_poisson(w.counts[t], w.effective[t])
-    for t in range(m.terms):
-        if not _is_near(w.counts[t], w.effective[t]):
-            total += _far_poisson(w.counts[t], w.effective[t])
-    for k in range(m.parameters):
-        total += 0.5 * m.precision[k] * (w.theta[k] - w.centre[k]) * (w.theta[k] - w.centre[k])
+    copy(rates, work.rates.total, model.terms)
+    for i in range(walls.count[0]):
+        b = walls.bins[i]
+        rates[b] = slack_rate(work, b)
+        gap = wall_gap(work, b)
+        total += walls.margin[b] + gap * (walls.multiplier[b] + 0.5 * gap / walls.inverse_penalty[b])
+    for t in range(model.terms):  # vectorised, unlike the logarithms
+        total += _near_poisson(counts[t], rates[t])
+    for t in range(model.terms):
+        if not _is_near(counts[t], rates[t]):
+            total += _far_poisson(counts[t], rates[t])
+    for k in range(model.parameters):
+        total += continuous_term(model, k, work.theta[k], work.inputs.auxdata[k])[0]
     return total
 
 
 @kernel
-def expand(m: Arrays, w: Scratch) -> None:
-    """After `objective` and `differentiate`, fill `slope`, `weight`, `gradient` and `stiffness`.
+def differentiate_objective(model: PackedModel, work: Work) -> None:
+    """After `objective` and `differentiate_rates`, fill the slopes, the weights and the gradient.
 
-    A Poisson term has the curvature count / rate². It is taken as dual / rate, which is the same at
-    the minimum. With dual = 1 at the start, a free rate reaches its count in one step.
+    A Poisson term has the curvature n/ν². It is taken as `expected_ratio`/ν, which is the same at the
+    minimum. With an expected ratio of 1 at the start, a free rate reaches its count in one step.
     """
-    for t in range(m.terms):
-        inverse = (w.counts[t] > 0.0) / max(w.effective[t], TINY)
-        w.slope[t] = 1.0 - w.counts[t] * inverse
-        w.weight[t] = w.dual[t] * inverse
-    for i in range(w.walls[0]):
-        b = w.walls[i + 1]
-        if w.counts[b] > 0.0:
-            w.weight[b] = 1.0 / (w.softness[b] + w.effective[b] * w.effective[b] / w.counts[b])
-        elif w.effective[b] == 0.0:
-            lean_on_wall(w, b)
-    for k in range(m.parameters):
-        w.gradient[k] = m.precision[k] * (w.theta[k] - w.centre[k])
-        w.stiffness[k] = m.precision[k]
-    for i in range(m.terms - m.bins):
-        w.gradient[m.first_poisson + i] = m.tau[i] * w.slope[m.bins + i]
-        w.stiffness[m.first_poisson + i] = m.tau[i] * m.tau[i] * w.weight[m.bins + i]
-    add_transposed(m, w, w.slope, w.gradient)
+    counts, terms, walls = work.inputs.counts, work.objective, work.walls
+    for t in range(model.terms):
+        inverse = (counts[t] > 0.0) / max(terms.effective_rate[t], TINY)
+        terms.slope[t] = 1.0 - counts[t] * inverse
+        terms.weight[t] = terms.expected_ratio[t] * inverse
+    for i in range(walls.count[0]):
+        b = walls.bins[i]
+        rate = terms.effective_rate[b]
+        if counts[b] > 0.0:
+            terms.weight[b] = 1.0 / (walls.inverse_penalty[b] + rate * rate / counts[b])
+        elif rate == 0.0:
+            activate_wall(work, b)
+    differentiate_constraints(model, work)
+    add_transposed_times(model, work, terms.slope, terms.gradient)
 
 
 @kernel
-def curvature_times(m: Arrays, w: Scratch, v: Floats, out: Floats, exact: bool) -> None:
-    """Set out = H v, with the exact Hessian or with `diagonal` + Jᵀ W J. Leaves J v in `change`."""
-    rate_change(m, w, v, w.change)
-    for b in range(m.bins):
-        w.bin_push[b] = w.weight[b] * w.change[b]
-    for k in range(m.parameters):
-        out[k] = (w.stiffness[k] + w.bend[k] if exact else w.diagonal[k]) * v[k]
-    add_transposed(m, w, w.bin_push, out)
+def hessian_times(model: PackedModel, work: Work, v: Floats, out: Floats, exact: bool) -> None:
+    """Multiply v by the exact Hessian, or by the Newton matrix H. This leaves J v in `rate_change`."""
+    terms = work.objective
+    jacobian_times(model, work, v, terms.rate_change)
+    for b in range(model.bins):
+        terms.weighted_rate_change[b] = terms.weight[b] * terms.rate_change[b]
+    for k in range(model.parameters):
+        exact_diagonal = terms.constraint_curvature[k] + work.derivatives.interpolation_curvature[k]
+        out[k] = (exact_diagonal if exact else work.matrix.diagonal[k]) * v[k]
+    add_transposed_times(model, work, terms.weighted_rate_change, out)
     if exact:
-        add_cross_terms(m, w, v, out)
+        add_cross_terms(model, work, v, out)

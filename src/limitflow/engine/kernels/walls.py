@@ -1,109 +1,137 @@
 """The walls that keep rates from going negative.
 
-The term of an empty bin is just its rate, which would run through zero. A bin with a wall
-therefore gets the augmented Lagrangian of `rate = t, t >= 0` in place of its Poisson term:
+The term of an empty bin is just its rate, which would run through zero. A bin with a wall therefore gets
+the augmented Lagrangian of `rate = slack, slack >= 0` in place of its Poisson term:
 
-    min over t of  poisson(count, t) + multiplier * (rate - t) + (rate - t)² / (2 * softness)
+    min over slack of  poisson(count, slack) + multiplier * gap + gap² / (2 * inverse_penalty)
 
-That is smooth for every rate, and exact once the multiplier has settled. A filled bin is soft only
-while a start with a negative rate is being repaired.
+with gap = rate - slack. That is smooth for every rate, and exact once the multiplier has settled. A filled
+bin has a wall only while a start with a negative rate is being repaired.
 """
 
 from math import sqrt
 
 from limitflow.engine.kernels.dense import clear, dot
+from limitflow.engine.kernels.derivatives import jacobian_row, local_jacobian
 from limitflow.engine.kernels.jit import kernel
-from limitflow.engine.kernels.state import Arrays, Scratch
-from limitflow.engine.kernels.structs import tail
+from limitflow.engine.kernels.packing import PackedModel
+from limitflow.engine.kernels.work import WallWork, Work
 
 #: No rate at a minimum is further below zero.
 ROUNDS_TO_ZERO = 1e-7
+#: The inverse penalty at first, in units of the rate's squared slope; its shrinking; and its least value.
+FIRST_INVERSE_PENALTY, STIFFENING, LEAST_INVERSE_PENALTY = 0.01, 0.1, 1e-30
+#: A wall stands this many tolerances above zero, so that the fit ends on the right side.
+MARGIN = 0.1
+#: A factor below this stands for zero, since pyhf's bound is 1e-10.
+SWITCHED_OFF = 1e-9
 
 
 @kernel
-def raise_walls(m: Arrays, w: Scratch, tolerance: float) -> None:
-    """Soften the empty bins, and those that start at an impossible rate. Needs `jacobian`."""
-    local = tail(w.jacobian, m.bins * m.shared)
-    clear(w.bin_vector, m.bins)
-    for k in range(m.shared, m.parameters):
-        w.bin_vector[m.local_bin[k]] += local[k] * local[k]
-    w.walls[0] = 0
-    for b in range(m.bins):
-        if w.counts[b] == 0.0 or not w.rates[b] > 0.0:
-            row = tail(w.jacobian, b * m.shared)
-            reach = min(dot(row, row, m.shared) + w.bin_vector[b] + w.rates[b] * w.rates[b], 1.0)
-            if reach < 1e-100:
-                reach = 1.0
-            w.walls[0] += 1
-            w.walls[w.walls[0]] = b
-            w.softness[b] = 0.01 * reach
-            w.margin[b] = 0.1 * tolerance * sqrt(reach)  # so that the fit ends on the right side
-            w.multiplier[b] = 1.0 if w.counts[b] == 0.0 else 0.0
+def raise_walls(model: PackedModel, work: Work, tolerance: float) -> None:
+    """Give a wall to the empty bins, and to those that start at an impossible rate. Needs the Jacobian."""
+    counts, rates, walls, local = (
+        work.inputs.counts,
+        work.rates.total,
+        work.walls,
+        local_jacobian(model, work),
+    )
+    clear(walls.local_slopes_squared, model.bins)
+    for k in range(model.shared, model.parameters):
+        walls.local_slopes_squared[model.local_bin[k]] += local[k] * local[k]
+    walls.count[0] = 0
+    for b in range(model.bins):
+        if counts[b] == 0.0 or not rates[b] > 0.0:
+            row = jacobian_row(model, work, b)
+            scale = min(
+                dot(row, row, model.shared) + walls.local_slopes_squared[b] + rates[b] * rates[b], 1.0
+            )
+            if scale < 1e-100:  # nothing moves this rate
+                scale = 1.0
+            _add_wall(walls, b)
+            walls.inverse_penalty[b] = FIRST_INVERSE_PENALTY * scale
+            walls.margin[b] = MARGIN * tolerance * sqrt(scale)
+            walls.multiplier[b] = 1.0 if counts[b] == 0.0 else 0.0
 
 
 @kernel
-def wall_rate(w: Scratch, b: int) -> float:
-    """Return the t of a soft bin."""
-    free = w.rates[b] - w.margin[b] - w.softness[b] * (1.0 - w.multiplier[b])
-    push = w.softness[b] * w.counts[b]
-    root = sqrt(free * free + 4.0 * push)
-    return 0.5 * (free + root) if free >= 0.0 else 2.0 * push / (root - free)
+def _add_wall(walls: WallWork, b: int) -> None:
+    walls.bins[walls.count[0]] = b
+    walls.count[0] += 1
 
 
 @kernel
-def lean_on_wall(w: Scratch, b: int) -> None:
+def slack_rate(work: Work, b: int) -> float:
+    """Return the slack at which the augmented Lagrangian is lowest. It solves a quadratic equation."""
+    walls = work.walls
+    linear = work.rates.total[b] - walls.margin[b] - walls.inverse_penalty[b] * (1.0 - walls.multiplier[b])
+    constant = walls.inverse_penalty[b] * work.inputs.counts[b]
+    root = sqrt(linear * linear + 4.0 * constant)
+    return 0.5 * (linear + root) if linear >= 0.0 else 2.0 * constant / (root - linear)
+
+
+@kernel
+def wall_gap(work: Work, b: int) -> float:
+    return work.rates.total[b] - work.walls.margin[b] - work.objective.effective_rate[b]
+
+
+@kernel
+def activate_wall(work: Work, b: int) -> None:
     """Give an empty bin the slope and weight that hold beyond its wall."""
-    w.weight[b] = 1.0 / w.softness[b]
-    w.slope[b] = w.multiplier[b] + (w.rates[b] - w.margin[b]) * w.weight[b]
+    terms, walls = work.objective, work.walls
+    terms.weight[b] = 1.0 / walls.inverse_penalty[b]
+    terms.slope[b] = walls.multiplier[b] + (work.rates.total[b] - walls.margin[b]) * terms.weight[b]
 
 
 @kernel
-def wall_violation(m: Arrays, w: Scratch) -> tuple[float, bool]:
+def wall_violation(model: PackedModel, work: Work) -> tuple[float, bool]:
     """Return how far the multipliers are from settled, and whether a rate is still impossible."""
-    violation, negative = 0.0, False
-    for i in range(w.walls[0]):
-        b = w.walls[i + 1]
-        shift = w.slope[b] - w.multiplier[b]
-        violation += w.softness[b] * shift * shift
-        negative = negative or w.counts[b] > 0.0 or (w.rates[b] < 0.0 and not _is_switched_off(m, w, b))
-    return violation, negative
+    violation, is_impossible, walls = 0.0, False, work.walls
+    for i in range(walls.count[0]):
+        b = walls.bins[i]
+        shift = work.objective.slope[b] - walls.multiplier[b]
+        violation += walls.inverse_penalty[b] * shift * shift
+        is_impossible = is_impossible or work.inputs.counts[b] > 0.0 or _is_negative(model, work, b)
+    return violation, is_impossible
 
 
 @kernel
-def _is_switched_off(m: Arrays, w: Scratch, b: int) -> bool:
-    """Say whether a rate is below zero only because pyhf stops a factor at 1e-10 and not at 0."""
-    local, rest = tail(w.jacobian, m.bins * m.shared), w.rates[b]
-    for k in range(m.shared, m.parameters if rest > -ROUNDS_TO_ZERO else 0):
-        if m.local_bin[k] == b and w.theta[k] <= min(w.lower[k], 1e-9):
-            rest -= 1.001 * min(w.theta[k] * local[k], 0.0)
-    return rest >= 0.0
+def _is_negative(model: PackedModel, work: Work, b: int) -> bool:
+    """Say whether a rate is below zero, and not only because a factor stops at 1e-10 and not at 0."""
+    local, rate = local_jacobian(model, work), work.rates.total[b]
+    if -ROUNDS_TO_ZERO < rate < 0.0:
+        for k in range(model.shared, model.parameters):
+            if model.local_bin[k] == b and work.theta[k] <= min(work.inputs.lower[k], SWITCHED_OFF):
+                rate -= 1.001 * min(work.theta[k] * local[k], 0.0)  # a little more, for round-off
+    return rate < 0.0
 
 
 @kernel
-def update_walls(w: Scratch, stiffen: bool) -> bool:
+def update_walls(work: Work, stiffen: bool) -> bool:
     """Move the multipliers to the present slopes. Return False if a wall cannot be satisfied."""
-    for i in range(w.walls[0]):
-        b = w.walls[i + 1]
-        if w.effective[b] > 0.0 and w.counts[b] == 0.0:
-            w.multiplier[b] = 1.0
+    counts, rates, walls = work.inputs.counts, work.rates.total, work.walls
+    for i in range(walls.count[0]):
+        b = walls.bins[i]
+        if work.objective.effective_rate[b] > 0.0 and counts[b] == 0.0:
+            walls.multiplier[b] = 1.0
             continue
-        w.multiplier[b] += (w.rates[b] - w.margin[b] - w.effective[b]) / w.softness[b]
-        if stiffen and w.rates[b] <= 0.0 and (w.rates[b] < 0.0 or w.counts[b] > 0.0):
-            w.softness[b] *= 0.1
-            if w.softness[b] < 1e-30:
+        walls.multiplier[b] += wall_gap(work, b) / walls.inverse_penalty[b]
+        if stiffen and rates[b] <= 0.0 and (rates[b] < 0.0 or counts[b] > 0.0):
+            walls.inverse_penalty[b] *= STIFFENING
+            if walls.inverse_penalty[b] < LEAST_INVERSE_PENALTY:
                 return False
     return True
 
 
 @kernel
-def remove_walls(w: Scratch) -> bool:
+def remove_walls(work: Work) -> bool:
     """Give their Poisson terms back to the filled bins that have reached a positive rate."""
-    before, w.walls[0] = w.walls[0], 0
+    walls = work.walls
+    before, walls.count[0] = walls.count[0], 0
     for i in range(before):
-        b = w.walls[i + 1]
-        if w.counts[b] > 0.0 and w.rates[b] > 0.0:
-            w.pull[b], w.dual[b] = 0.0, 1.0
+        b = walls.bins[i]
+        if work.inputs.counts[b] > 0.0 and work.rates.total[b] > 0.0:
+            work.objective.expected_slope[b], work.objective.expected_ratio[b] = 0.0, 1.0
         else:
-            w.walls[0] += 1
-            w.walls[w.walls[0]] = b
-    return w.walls[0] < before
+            _add_wall(walls, b)
+    return walls.count[0] < before

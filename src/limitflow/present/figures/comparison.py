@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 
 from limitflow.present.figures import frame
 from limitflow.present.style import BLUE, GREY, RED, Style
-from limitflow.present.summary import Summary
 from limitflow.present.text import literal
+from limitflow.results.analyses import Summary
 
 
 def against_published(summary: Summary, style: Style) -> Figure:

@@ -6,9 +6,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from limitflow.counting.belts import Belt
-from limitflow.counting.coverage import ExactCoverage
+from limitflow.counting.exact_coverage import ExactCoverage
 from limitflow.counting.experiments import Count
-from limitflow.errors import InputError
+from limitflow.foundation.errors import InputError
 from limitflow.present.style import BLUE, GREY, RED, Style
 
 #: The observation and the parameter of each model.

@@ -1,7 +1,6 @@
 """Figures of one signal point: CLs against the POI, likelihood scans and toy distributions."""
 
 from math import floor, log10
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,15 +9,13 @@ from matplotlib.figure import Figure
 from limitflow.inference.normal import tail
 from limitflow.present.figures import frame
 from limitflow.present.style import BLUE, GREY, RED, Style
-
-if TYPE_CHECKING:
-    from limitflow.inference.hypotest import CLsCurve, ToyDistributions
-    from limitflow.inference.scanning import Scan
+from limitflow.results.fits import Scan
+from limitflow.results.hypothesis_tests import CLsCurve, ToyDistributions
 
 _STATISTICS = {"qtilde": r"$\tilde{q}_\mu$", "q": r"$q_\mu$", "q0": "$q_0$"}
 
 
-def cls_curve(curve: "CLsCurve", style: Style) -> Figure:
+def cls_curve(curve: CLsCurve, style: Style) -> Figure:
     mus = np.array(curve.mus)
     with style.figure() as figure:
         figure.set_label(f"CLs against {curve.poi}")
@@ -37,7 +34,7 @@ def cls_curve(curve: "CLsCurve", style: Style) -> Figure:
     return figure
 
 
-def profile_scan(scan: "Scan", style: Style) -> Figure:
+def profile_scan(scan: Scan, style: Style) -> Figure:
     with style.figure() as figure:
         figure.set_label(f"Profile likelihood of {' and '.join(scan.names)}")
         axes = figure.subplots()
@@ -48,7 +45,7 @@ def profile_scan(scan: "Scan", style: Style) -> Figure:
     return figure
 
 
-def _profile_curve(axes: Axes, scan: "Scan", style: Style) -> None:
+def _profile_curve(axes: Axes, scan: Scan, style: Style) -> None:
     x, delta = np.ravel(scan.values), np.array(scan.delta_twice_nll, dtype=float)
     best = float(np.ravel(scan.best)[0])
     axes.plot(x, delta, "k-", label="Profile likelihood")
@@ -76,7 +73,7 @@ def measured(best: float, low: float, high: float) -> str:
     return rf"$({text}) \times 10^{{{power}}}$" if power else f"${text}$"
 
 
-def _profile_regions(axes: Axes, scan: "Scan", style: Style) -> None:
+def _profile_regions(axes: Axes, scan: Scan, style: Style) -> None:
     x, y = map(np.array, scan.values)
     delta = np.ma.masked_invalid(np.array(scan.delta_twice_nll, dtype=float)).T
     # Two parameters: chi-squared with two degrees of freedom, whose quantile is -2 ln(1 - CL).
@@ -94,7 +91,7 @@ def _profile_regions(axes: Axes, scan: "Scan", style: Style) -> None:
     frame.legend(axes, columns=3)
 
 
-def toy_distributions(toys: "ToyDistributions", style: Style) -> Figure:
+def toy_distributions(toys: ToyDistributions, style: Style) -> Figure:
     edges = np.array(toys.edges)
     hypotheses = (
         (toys.mu, toys.signal, toys.signal_asymptotic, RED),

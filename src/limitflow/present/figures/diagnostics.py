@@ -1,50 +1,21 @@
-"""All the figures of a diagnostic result, and the simple ones among them."""
+"""The simple figures of diagnostics."""
 
 import textwrap
-from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.figure import Figure
 from scipy.special import chdtr
 
-from limitflow.inference.diagnostics.findings import Findings
-from limitflow.inference.diagnostics.goodness import GoodnessOfFit
-from limitflow.inference.diagnostics.impacts import Impacts
-from limitflow.inference.diagnostics.injection import Injection
-from limitflow.inference.diagnostics.per_channel import PerChannel
-from limitflow.inference.diagnostics.pulls import Correlations, Pulls
-from limitflow.inference.diagnostics.templates import Templates
-from limitflow.inference.diagnostics.yields import Yields
-from limitflow.present.figures import distributions, frame, parameters, variations
+from limitflow.present.figures import frame, parameters
 from limitflow.present.rounding import rounded
 from limitflow.present.style import BLUE, GREEN, RED, Style
 from limitflow.present.text import literal
-from limitflow.results import Result
-
-
-def figures(result: Result, style: Style) -> Iterator[tuple[str, Figure]]:
-    """Yield a name and a figure for everything that a report shows of a diagnostic result."""
-    match result:
-        case Pulls():
-            yield "pulls", parameters.pulls(result, style)
-        case Correlations() if len(result.names) > 1:
-            yield "correlations", parameters.correlations(result, style)
-        case Impacts() if result.impacts:
-            yield "impacts", parameters.ranking(result, style)
-            yield "error_breakdown", parameters.breakdown(result, style)
-        case Yields():
-            for panel in distributions.panels(result, style):
-                yield f"yields_{panel.name}", distributions.yields(result, style, [panel])
-        case Templates() if result.variations:
-            yield "templates", variations.overview(result, style)
-            largest = next(iter(result.variations))
-            yield f"templates_{largest}", variations.detail(result, style, largest, most=3)
-        case GoodnessOfFit() if result.p_value is not None:
-            yield "gof", gof(result, style)
-        case Injection():
-            yield "injection", injection(result, style)
-        case PerChannel():
-            yield "per_channel", per_channel(result, style)
+from limitflow.results.diagnostics import (
+    Findings,
+    GoodnessOfFit,
+    Injection,
+    PerChannel,
+)
 
 
 def gof(result: GoodnessOfFit, style: Style) -> Figure:

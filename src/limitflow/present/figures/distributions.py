@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import ceil, dist
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import rcParams
@@ -13,13 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 from scipy.special import gammaincinv
 
-from limitflow.arrays import Floats
-from limitflow.inference.diagnostics.yields import Distribution
+from limitflow.foundation.arrays import Floats
 from limitflow.present.style import RED, Style
 from limitflow.present.text import literal
-
-if TYPE_CHECKING:
-    from limitflow.inference.diagnostics.yields import Yields
+from limitflow.results.predictions import Distribution, Yields
 
 _FEW_BINS = 4  # channels with no more numbered bins than this share a panel
 _CHANNELS_PER_PANEL = 16
@@ -35,7 +31,7 @@ class Panel:
     channels: dict[str, tuple[int, int]] = field(default_factory=dict)  # the bins of each, in a shared panel
 
 
-def panels(result: "Yields", style: Style) -> list[Panel]:
+def panels(result: Yields, style: Style) -> list[Panel]:
     found, small = [], {}
     for name, channel in result.channels.items():
         pairs = list(zip(channel.prefit.distributions, channel.postfit.distributions, strict=True))
@@ -81,7 +77,7 @@ def _joined(parts: Sequence[Distribution]) -> Distribution:
     )
 
 
-def yields(result: "Yields", style: Style, shown: Sequence[Panel] = ()) -> Figure:
+def yields(result: Yields, style: Style, shown: Sequence[Panel] = ()) -> Figure:
     """Draw the given panels, by default all. Each has the pre-fit model on the left."""
     shown = shown or panels(result, style)
     columns = ceil(len(shown) / _ROWS)
@@ -120,7 +116,7 @@ def yields(result: "Yields", style: Style, shown: Sequence[Panel] = ()) -> Figur
     return figure
 
 
-def _colours(result: "Yields") -> dict[str, str | None]:
+def _colours(result: Yields) -> dict[str, str | None]:
     """Give each sample one colour in all channels, in the order of the stack. The smallest get none."""
     shares: dict[str, float] = {}
     for channel in result.channels.values():

@@ -11,7 +11,7 @@ from matplotlib.axis import Axis
 from matplotlib.colors import Colormap, ListedColormap
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from limitflow.arrays import Floats
+from limitflow.foundation.arrays import Floats
 from limitflow.present.style import GREEN, YELLOW, Style
 from limitflow.present.text import literal
 from limitflow.present.views import View

@@ -4,15 +4,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from limitflow.arrays import Floats
+from limitflow.foundation.arrays import Floats
 from limitflow.inference.normal import tail, z_value
 from limitflow.present.figures import frame
 from limitflow.present.ranges import excluded_ranges, shown_ranges
 from limitflow.present.style import BLUE, GREY, RED, Style
-from limitflow.present.summary import GlobalSignificance, Summary
 from limitflow.present.text import literal
-from limitflow.present.views import View
-from limitflow.results import show
+from limitflow.present.views import AnswerName, View
+from limitflow.results.analyses import Summary
+from limitflow.results.base import show
+from limitflow.results.hypothesis_tests import GlobalSignificance
 
 _METHODS = {"clsb": "CLs+b", "pcl": "Power-constrained", "bayes": "Bayesian", "hybrid": "Hybrid CLs"}
 _LEAST_P = 1e-100  # leaves room for a legend below it
@@ -74,13 +75,13 @@ def _observed(axes: Axes, view: View, values: Floats, label: str = "Observed") -
         axes.plot(view.coordinates(), values, f"ko{line}", ms=size if view.axes else 6, label=label)
 
 
-def _without_bounds(view: View, answer: str, values: Floats) -> Floats:
+def _without_bounds(view: View, answer: AnswerName, values: Floats) -> Floats:
     """An upper bound has a marker of its own, and no curve passes through it."""
     is_bound = view.column(lambda point: (found := getattr(point, answer)) and found.is_bound) == 1
     return np.where(is_bound, np.nan, values)
 
 
-def _toy_limits(axes: Axes, view: View, answer: str, scale: Floats) -> None:
+def _toy_limits(axes: Axes, view: View, answer: AnswerName, scale: Floats) -> None:
     """Mark the observed and the median value, with their errors, where toys gave them."""
     marks, bounds = [], []
     for x, factor, point in zip(view.coordinates(), scale, view.points, strict=True):
@@ -89,7 +90,7 @@ def _toy_limits(axes: Axes, view: View, answer: str, scale: Floats) -> None:
                 bounds.append((x, factor * found.observed))
             elif found.observed is not None:
                 marks.append((x, factor * found.observed, factor * (found.observed_error or 0.0)))
-            if found.expected and found.expected[2] is not None:
+            if found.expected[2] is not None:
                 errors = found.expected_error or (0.0,) * 5
                 marks.append((x, factor * found.expected[2], factor * (errors[2] or 0.0)))
     _toy_marks(axes, marks, bounds)
@@ -157,7 +158,7 @@ def local_p0(view: View, style: Style, look_elsewhere: GlobalSignificance | None
         if x.size == 1:
             notes += [f"Expected: {s.expected_z:.1f}σ" for _, s in found if s.expected_z]
         if look_elsewhere:
-            notes.append(f"Global: {look_elsewhere}")
+            notes.append(f"Global: {look_elsewhere.headline}")
         frame.legend(axes, notes, below=True, columns=1)
         _sigma_lines(axes)
         style.header(axes)

@@ -1,28 +1,21 @@
 """Intervals, regions, coverage and ensemble tests."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.figure import Figure
 
 from limitflow.present.figures.frame import legend
 from limitflow.present.style import BLUE, GREEN, GREY, RED, Style
 from limitflow.present.text import literal
-from limitflow.results import show
-
-if TYPE_CHECKING:
-    from limitflow.counting.regions import Region
-    from limitflow.inference.bias import EnsembleTest
-    from limitflow.inference.coverage import Coverage
-    from limitflow.inference.intervals import Interval
+from limitflow.results.base import show
+from limitflow.results.fits import ConfidenceRegion, Coverage, EnsembleTest, Interval
 
 _CURVES = {"minos": "−2 Δ ln L", "feldman-cousins": "p-value", "bayes": "Posterior density"}
 
 
-def interval(result: "Interval", style: Style) -> Figure:
+def interval(result: Interval, style: Style) -> Figure:
     """The curve from which the ends were read."""
     with style.figure() as figure:
-        figure.set_label("Interval")
+        figure.set_label(Interval)
         axes = figure.subplots()
         label = f"{100 * result.cl:g}% interval: [{show(result.lower)}, {show(result.upper)}]"
         axes.axvspan(result.lower, result.upper, color=BLUE, alpha=0.15, linewidth=0, label=label)
@@ -45,7 +38,7 @@ def interval(result: "Interval", style: Style) -> Figure:
     return figure
 
 
-def region(result: "Region", style: Style) -> Figure:
+def region(result: ConfidenceRegion, style: Style) -> Figure:
     with style.figure(6.4, 4.8 if result.contours else 2.4) as figure:
         figure.set_label("Confidence region")
         axes = figure.subplots()
@@ -64,7 +57,7 @@ def region(result: "Region", style: Style) -> Figure:
     return figure
 
 
-def coverage(result: "Coverage", style: Style) -> Figure:
+def coverage(result: Coverage, style: Style) -> Figure:
     """One curve for each choice of true nuisance values."""
     curves: dict[str, list[tuple[float, float, float]]] = {}
     for point in result.points:
@@ -73,19 +66,19 @@ def coverage(result: "Coverage", style: Style) -> Figure:
             (point.mu, point.coverage, point.error)
         )
     with style.figure() as figure:
-        figure.set_label("Coverage")
+        figure.set_label(Coverage)
         axes = figure.subplots()
         axes.axhline(result.cl, color=GREY, linestyle="--", label=f"Nominal, {100 * result.cl:g}%")
         for label, points in curves.items():
             axes.errorbar(*np.transpose(sorted(points)), marker="o", markersize=4, linewidth=1, label=label)
-        axes.set(xlabel=f"True {style.axis_label(result.poi)}", ylabel="Coverage")
+        axes.set(xlabel=f"True {style.axis_label(result.poi)}", ylabel=Coverage)
         method = ", ".join(filter(None, (result.method, result.nuisances)))
         legend(axes, [f"{method}; {result.toys} toys at each point"], below=True)
         style.header(axes)
     return figure
 
 
-def ensemble(result: "EnsembleTest", style: Style) -> Figure:
+def ensemble(result: EnsembleTest, style: Style) -> Figure:
     """Each configuration's bias with its spread, and the mean of its pulls with their width."""
     entries = result.ensembles
     rows, poi = np.arange(len(entries)), style.label(result.poi)

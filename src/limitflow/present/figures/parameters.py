@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,10 +10,7 @@ from matplotlib.figure import Figure
 
 from limitflow.present.rounding import with_error
 from limitflow.present.style import BLUE, GREEN, GREY, RED, YELLOW, Style
-
-if TYPE_CHECKING:
-    from limitflow.inference.diagnostics.impacts import Impacts
-    from limitflow.inference.diagnostics.pulls import Correlations, Pulls
+from limitflow.results.diagnostics import Correlations, Impacts, Pulls
 
 _ROW = 0.19  # inches
 _LETTER = 0.075  # inches that a letter of a row's name takes
@@ -21,7 +18,7 @@ _ROWS_PER_COLUMN, _MOST_SHARED, _MOST_PER_BIN, _RANKED = 50, 130, 20, 20
 _PULL = r"$(\hat\theta - \theta_0)\,/\,\Delta\theta$"
 
 
-def pulls(result: "Pulls", style: Style) -> Figure:
+def pulls(result: Pulls, style: Style) -> Figure:
     """Draw the free factors, then the constrained parameters. Of very many, those that changed most."""
 
     def change(name: str) -> float:
@@ -67,7 +64,7 @@ def pulls(result: "Pulls", style: Style) -> Figure:
     return figure
 
 
-def correlations(result: "Correlations", style: Style) -> Figure:
+def correlations(result: Correlations, style: Style) -> Figure:
     size = max(len(result.names), 1)
     side = 1.4 + max(0.33 * size, 2.2) + name_width(result.names, style)
     with style.figure(side + 0.7, side - 0.25 * name_width(result.names, style) - 0.4) as figure:
@@ -95,7 +92,7 @@ def correlations(result: "Correlations", style: Style) -> Figure:
     return figure
 
 
-def ranking(result: "Impacts", style: Style) -> Figure:
+def ranking(result: Impacts, style: Style) -> Figure:
     names = list(result.impacts)[:_RANKED]
     entries = [result.impacts[name] for name in names]
     rows = np.arange(len(names))
@@ -136,7 +133,7 @@ def ranking(result: "Impacts", style: Style) -> Figure:
     return figure
 
 
-def breakdown(result: "Impacts", style: Style) -> Figure:
+def breakdown(result: Impacts, style: Style) -> Figure:
     groups = dict(list(result.groups.items())[:_RANKED])
     labels = ["Total", "Statistical", "Systematic", *groups]
     errors = [result.error, result.statistical, result.systematic, *groups.values()]

@@ -10,13 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.scale import LogTransform
 from matplotlib.transforms import IdentityTransform, Transform, blended_transform_factory
 
-from limitflow.arrays import Floats
+from limitflow.foundation.arrays import Floats
 from limitflow.present.contours import MOST_SIGMA, contours, exclusion_significances, triangles
 from limitflow.present.figures import frame
 from limitflow.present.figures.lines import limit_label
 from limitflow.present.style import BLUE, GREEN, GREY, RED, YELLOW, Style
-from limitflow.present.summary import Summary
 from limitflow.present.views import View
+from limitflow.results.analyses import Summary
 
 Curves = dict[str, list[Floats]]
 

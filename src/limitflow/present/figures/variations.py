@@ -2,31 +2,28 @@
 
 from collections.abc import Sequence
 from math import ceil
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from limitflow.arrays import Floats
+from limitflow.foundation.arrays import Floats
 from limitflow.present.figures.distributions import span_edges
 from limitflow.present.figures.parameters import name_rows, name_width
 from limitflow.present.style import BLUE, RED, Style
-
-if TYPE_CHECKING:
-    from limitflow.inference.diagnostics.templates import Templates
+from limitflow.results.predictions import Templates
 
 _MOST_PANELS, _MOST_STRIPS, _MOST_NAMED_COLUMNS = 24, 400, 90
 _SIDES = (("up", "+1σ", RED), ("down", "−1σ", BLUE))
 
 
-def templates(result: "Templates", style: Style) -> Figure:
+def templates(result: Templates, style: Style) -> Figure:
     """Draw one systematic in detail, or several at a glance."""
     names = list(result.variations)
     return detail(result, style, names[0]) if len(names) == 1 else overview(result, style)
 
 
-def detail(result: "Templates", style: Style, name: str, most: int = _MOST_PANELS) -> Figure:
+def detail(result: Templates, style: Style, name: str, most: int = _MOST_PANELS) -> Figure:
     """Draw each sample's templates over their relative change. Of many, those that move most events."""
     every = result.variations[name]
     moved = [
@@ -72,7 +69,7 @@ def detail(result: "Templates", style: Style, name: str, most: int = _MOST_PANEL
     return figure
 
 
-def overview(result: "Templates", style: Style) -> Figure:
+def overview(result: Templates, style: Style) -> Figure:
     """Draw a strip for each systematic, with the relative changes of the samples side by side."""
     if len(result.nominals) > _MOST_NAMED_COLUMNS:
         result = result.summed()

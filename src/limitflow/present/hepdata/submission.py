@@ -13,15 +13,15 @@ from typing import Any
 import yaml
 
 from limitflow import __version__
-from limitflow.errors import ComputationError, InputError
-from limitflow.files import file_name, replacing, write_file
-from limitflow.present.hepdata.tables import contour_tables, point_tables
+from limitflow.formats.pyhf.patchsets import Patchset, write_patchset
+from limitflow.formats.pyhf.readable import readable_json
+from limitflow.foundation.errors import ComputationError, InputError
+from limitflow.foundation.files import file_name, replacing, write_file
+from limitflow.present.hepdata.data_tables import contour_tables, point_tables
 from limitflow.present.settings import PlotSettings
-from limitflow.present.summary import Summary
 from limitflow.present.text import literal
-from limitflow.workspace.patchsets import write_patchset
-from limitflow.workspace.readable import readable_json
-from limitflow.workspace.study import Study
+from limitflow.results.analyses import Summary
+from limitflow.study.regions import Study
 
 _LIKELIHOODS = {
     "location": "likelihoods.tar.gz",
@@ -31,13 +31,12 @@ _LIKELIHOODS = {
 
 
 def write_submission(
-    results: Mapping[str, Any], study: Study, settings: PlotSettings, folder: Path, *, inspire: int = 0
+    summary: Summary, study: Study, settings: PlotSettings, folder: Path, *, inspire: int = 0
 ) -> list[Path]:
     """Write the submission into `folder`, and beside it as the zip file that HEPData takes.
 
     `inspire` is the number of the paper's INSPIRE record, which a patchset must name.
     """
-    summary = Summary.model_validate(results)
     if summary.blind:
         raise InputError(
             f"{summary.analysis} is blind in {', '.join(summary.blind)}, so its workspace holds no observed "
@@ -89,11 +88,12 @@ def _models(summary: Summary, study: Study, inspire: int) -> Iterator[tuple[str,
         folder = f"{file_name(region.name)}/" if region.name else ""
         if region.points:
             yield f"{folder}BkgOnly.json", region.background
-            description = f"The signal points of {summary.analysis}"
-            yield (
-                f"{folder}patchset.json",
-                write_patchset(region, study.axes, description=description, inspire=f"ins{inspire:07d}"),
-            )
+            patchset = Patchset(region.origin, study.axes, region.points)
+            about = {
+                "description": f"The signal points of {summary.analysis}",
+                "inspire": f"ins{inspire:07d}",
+            }
+            yield f"{folder}patchset.json", write_patchset(patchset, region.background, **about)
         else:
             yield f"{folder}workspace.json", region.background
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from limitflow.present.ranges import excluded_ranges, shown_edge, shown_ranges
 from limitflow.present.settings import PlotSettings
-from limitflow.present.summary import GlobalSignificance, Point, Summary
-from limitflow.present.tables import Table
+from limitflow.present.tables.csv_files import Table
 from limitflow.present.views import View, lines_and_planes
-from limitflow.results import show
+from limitflow.results.analyses import PointAnswers, Summary
+from limitflow.results.base import show
+from limitflow.results.hypothesis_tests import GlobalSignificance
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +34,10 @@ def statements(
         detail = (
             f"From {look_elsewhere.toys:,} toys. The trials factor is {look_elsewhere.trials_factor:.3g}."
         )
-        yield Statement("Global significance", str(look_elsewhere), detail)
+        yield Statement("Global significance", look_elsewhere.headline, detail)
 
 
-def _single_limit(point: Point, summary: Summary, settings: PlotSettings) -> Statement:
+def _single_limit(point: PointAnswers, summary: Summary, settings: PlotSettings) -> Statement:
     unit = settings.units.get(summary.poi, "")
     observed, expected = (
         "none" if limit is None else f"{summary.poi} < {show(limit)} {unit}".strip() for limit in point.limits
@@ -85,7 +86,7 @@ def _excluded(view: View, summary: Summary, settings: PlotSettings) -> list[str]
     return [f"{axis} {span} {settings.units.get(axis, '')}".strip() if span else "nothing" for span in spans]
 
 
-def _largest_excess(points: Sequence[Point]) -> Iterator[Statement]:
+def _largest_excess(points: Sequence[PointAnswers]) -> Iterator[Statement]:
     tested = [(found, p.point) for p in points if (found := p.significance) and found.z is not None]
     if not tested:
         return
@@ -109,7 +110,7 @@ def failures(summary: Summary) -> Table:
         )
         if answers.status == "failed"
     ]
-    return Table(("Point", "In", "Reason"), rows)
+    return Table(("PointAnswers", "In", "Reason"), rows)
 
 
 def without_signal(summary: Summary) -> list[str]:

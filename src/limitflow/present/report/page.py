@@ -11,13 +11,17 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from limitflow.files import note_reading, write_file
-from limitflow.present.examined import Examined, examined_points
-from limitflow.present.report import answer, point_tables, provenance
+from limitflow.foundation.files import file_name, note_reading, write_file
+from limitflow.present.report import answer, point_tables
+from limitflow.present.report.provenance_tables import provenance_tables
 from limitflow.present.settings import PlotSettings
-from limitflow.present.summary import Summary, read_global_significance
-from limitflow.present.tables import Cell, Table
-from limitflow.results import Result, Tabular, show
+from limitflow.present.tables.csv_files import Cell, Table
+from limitflow.results.analyses import Diagnosis, LargestExcess, Summary
+from limitflow.results.base import Result, Tabular, show
+from limitflow.results.diagnostics import Findings
+from limitflow.results.fits import FitResult, Scan
+from limitflow.results.hypothesis_tests import CLsCurve, ToyDistributions
+from limitflow.results.predictions import Templates
 
 _NUMBER = re.compile(r"([<>] )?-?[0-9][-+0-9.e]*|-?")
 _TITLES = {
@@ -26,7 +30,7 @@ _TITLES = {
     "per_channel": "Fits per channel",
 }
 #: Results that a table adds nothing to.
-_DRAWN_ONLY = ("CLsCurve", "Findings", "Scan", "Templates", "ToyDistributions")
+_DRAWN_ONLY = (FitResult, CLsCurve, Findings, Scan, Templates, ToyDistributions)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,26 +43,26 @@ class Picture:
 
 
 def write_report(
-    results: Mapping[str, Any],
-    global_significance: Mapping[str, Any] | None,
-    diagnostics: Mapping[str, Any],
+    summary: Summary,
+    excess: LargestExcess,
+    diagnoses: Sequence[Diagnosis],
+    verification: Sequence[Mapping[str, Any]],
+    changes: Sequence[Mapping[str, Any]],
     figures: Sequence[Path],
     settings: PlotSettings,
     path: Path,
 ) -> None:
     """Write the page. The PNG files among `figures` go into it, so that it needs no other file."""
-    summary = Summary.model_validate(results)
     pictures = _pictures([figure for figure in figures if figure.suffix == ".png"])
     overview = [picture for picture in pictures if "/" not in picture.file]
     contours = [picture.file for picture in overview if picture.file.startswith("contour")]
     first = contours + ["limit_map"] * (len(contours) % 2) or ["brazil", "p0"]
     leading = [picture for picture in overview if picture.file in first]
-    verification = diagnostics.get("verification", [])
     page = _template().render(
         summary=summary,
         subtitle=f"{settings.experiment} {settings.status}".strip(),
-        statements=answer.statements(summary, read_global_significance(global_significance), settings),
-        no_global=len(summary.points) > 1 and (global_significance or {}).get("reason"),
+        statements=answer.statements(summary, excess.result, settings),
+        no_global=len(summary.points) > 1 and excess.reason,
         failed=answer.failures(summary),
         without_signal=answer.without_signal(summary),
         unverified=[entry["point"] for entry in verification if entry.get("agrees") is False],
@@ -72,10 +76,8 @@ def write_report(
             ("Comparison with the published limits", point_tables.comparison_table(summary)),
             *((f"What if: {name}", point_tables.what_if_table(summary, name)) for name in summary.what_ifs),
         ],
-        points=[
-            _section(number, point, pictures) for number, point in enumerate(examined_points(diagnostics))
-        ],
-        provenance_tables=provenance.tables(summary, verification),
+        points=[_section(number, point, pictures) for number, point in enumerate(diagnoses)],
+        provenance_tables=provenance_tables(summary, verification, changes),
     )
     write_file(path, page)
 
@@ -117,36 +119,35 @@ def _pictures(paths: Sequence[Path]) -> list[Picture]:
     return pictures
 
 
-def _section(number: int, point: Examined, pictures: Sequence[Picture]) -> dict[str, Any]:
-    findings = point.results.get("findings")
+def _section(number: int, point: Diagnosis, pictures: Sequence[Picture]) -> dict[str, Any]:
+    findings, fit = point.results.get("findings"), point.results.get("fit")
     return {
         "number": number,
         "title": f"{point.point} ({point.region})" if point.region else point.point,
-        "findings": findings and [finding["message"] for finding in findings.to_dict()["findings"]],
-        "best_fit": point.fit and _best_fit(point.fit),
-        "pictures": [picture for picture in pictures if picture.file.startswith(f"{point.folder}/")],
+        "findings": [own.message for own in findings.findings] if isinstance(findings, Findings) else None,
+        "best_fit": isinstance(fit, FitResult) and _best_fit(fit),
+        "pictures": [
+            picture for picture in pictures if picture.file.startswith(f"{file_name(point.point)}/")
+        ],
         "tables": [
             (_TITLES.get(key, key.capitalize()), _table(result))
             for key, result in point.results.items()
-            if type(result).__name__ not in _DRAWN_ONLY
+            if not isinstance(result, _DRAWN_ONLY)
         ],
         "skipped": point.skipped,
     }
 
 
-def _best_fit(fit: Mapping[str, Any]) -> str:
-    estimate = fit["parameters"][fit["poi"]]
-    text = f"{fit['poi']} = {show(estimate['value'])}"
-    if estimate.get("minos"):
-        down, up = ("(open)" if end is None else f"{abs(end):.3g}" for end in estimate["minos"])
+def _best_fit(fit: FitResult) -> str:
+    estimate = fit.parameters[str(fit.poi)]
+    text = f"{fit.poi} = {show(estimate.value)}"
+    if estimate.minos:
+        down, up = ("(open)" if end is None else f"{abs(end):.3g}" for end in estimate.minos)
         text += f" −{down} +{up} (MINOS)"
-    elif estimate["error"]:
-        text += f" ± {estimate['error']:.3g}"
-    return f"{text}, at its bound" if estimate["at_bound"] else text
+    elif estimate.error:
+        text += f" ± {estimate.error:.3g}"
+    return f"{text}, at its bound" if estimate.at_bound else text
 
 
 def _table(result: Result) -> Table:
-    if isinstance(result, Tabular):
-        header, *rows = result.table()
-        return Table(header, rows)
-    return Table((), result.rows())
+    return Table.of(result.table()) if isinstance(result, Tabular) else Table((), result.rows())

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from limitflow.present.summary import Point, Summary
-from limitflow.present.tables import Cell, Table
-from limitflow.results import show
+from limitflow.present.tables.csv_files import Cell, Table
+from limitflow.results.analyses import PointAnswers, Summary
+from limitflow.results.base import show
 
 
 def limits_table(summary: Summary) -> Table:
-    def cells(point: Point) -> dict[str, Cell]:
+    def cells(point: PointAnswers) -> dict[str, Cell]:
         limit, cls, excess = point.limit, point.cls, point.significance
-        bands = (limit and limit.expected) or (None,) * 5
+        bands = limit.expected if limit else (None,) * 5
         observed, expected = point.limits
         theory = point.cross_section.value if point.cross_section else None
         unit = summary.cross_section_unit
@@ -23,7 +23,7 @@ def limits_table(summary: Summary) -> Table:
             f"Observed σ [{unit}]": theory and observed and theory * observed,
             f"Expected σ [{unit}]": theory and expected and theory * expected,
             "CLs": (f"< {show(cls.observed)}" if cls.is_bound else cls.observed) if cls else None,
-            "Expected CLs": cls.expected[2] if cls and cls.expected else None,
+            "Expected CLs": cls.expected[2] if cls else None,
             "Z": (f"> {show(excess.z)}" if excess.is_bound else excess.z) if excess else None,
             "Expected Z": excess.expected_z if excess else None,
         }
@@ -31,7 +31,7 @@ def limits_table(summary: Summary) -> Table:
     return _by_point(summary, [(point, cells(point)) for point in summary.points])
 
 
-def _calculators(point: Point) -> str:
+def _calculators(point: PointAnswers) -> str:
     """Name the calculator, or which results used toys if only some did. Without results, give the status."""
     results = {"limit": point.limit, "CLs": point.cls, "Z": point.significance}
     used = {name: found.calculator for name, found in results.items() if found}
@@ -42,7 +42,7 @@ def _calculators(point: Point) -> str:
 
 
 def what_if_table(summary: Summary, what_if: str) -> Table:
-    def cells(point: Point) -> dict[str, Cell]:
+    def cells(point: PointAnswers) -> dict[str, Cell]:
         changed = point.supposing(what_if)
         found: dict[str, Cell] = {}
         for kind, old, new in zip(("Observed", "Expected"), point.limits, changed.limits, strict=True):
@@ -53,7 +53,7 @@ def what_if_table(summary: Summary, what_if: str) -> Table:
 
 
 def comparison_table(summary: Summary) -> Table:
-    def cells(point: Point) -> dict[str, Cell]:
+    def cells(point: PointAnswers) -> dict[str, Cell]:
         return {
             f"{kind}{column}": value
             for kind, ours, theirs, formulae in point.beside_published()
@@ -68,14 +68,14 @@ def comparison_table(summary: Summary) -> Table:
     return _by_point(summary, [(point, row) for point in summary.points if (row := cells(point))])
 
 
-def _by_point(summary: Summary, rows: Sequence[tuple[Point, dict[str, Cell]]]) -> Table:
+def _by_point(summary: Summary, rows: Sequence[tuple[PointAnswers, dict[str, Cell]]]) -> Table:
     """Put the name and the values of each point before its cells."""
     columns = dict.fromkeys(name for _, row in rows for name in row)
     body = [
         (point.point, *(_axis_value(point.values[axis]) for axis in summary.axes), *map(row.get, columns))
         for point, row in rows
     ]
-    return Table(("Point", *summary.axes, *columns), body)
+    return Table(("PointAnswers", *summary.axes, *columns), body)
 
 
 def _axis_value(value: float | str) -> str:

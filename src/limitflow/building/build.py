@@ -1,0 +1,188 @@
+"""The model of each signal point. They all share the background samples."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from limitflow.building.binning import Rebinning, plan_bins
+from limitflow.building.config import Coordinates, HistogramAnalysis
+from limitflow.building.morphing import template_at
+from limitflow.building.reading import ChannelInputs, Inputs, Template, read_inputs
+from limitflow.building.samples import SampleBuilder
+from limitflow.building.sections import FactorSection
+from limitflow.building.treatments import Ledger, Treatment, listing
+from limitflow.formats.point_names import coordinate
+from limitflow.foundation.arrays import Floats, Ints
+from limitflow.foundation.errors import InputError
+from limitflow.foundation.patterns import fill
+from limitflow.foundation.problems import Problems
+from limitflow.model.assembly import assemble
+from limitflow.model.modifiers import FAR, Lumi
+from limitflow.model.specification import Binning, Channel, Parameter, Poi, Sample, Specification
+from limitflow.model.template_modifiers import whole_counts
+from limitflow.study.regions import Study, built_study
+
+_PYHF_BOUND = 10.0  # pyhf refuses a higher start, unless the workspace gives bounds
+_EMPTY = 1e-10  # of a sample's total; some programs fill empty bins with a tiny number
+
+
+@dataclass(frozen=True, slots=True)
+class _BuiltChannel:
+    background: Channel
+    signals: dict[str, list[Sample]]  # by point
+    notes: list[str]
+
+
+def build_study(config: HistogramAnalysis, folder: Path, blind: Collection[str] = ()) -> Study:
+    """Read the histograms, whose paths are relative to `folder`, and refuse what a fit would refuse later.
+
+    `blind` adds to the channels that are marked so. Their observation is the nominal background.
+    """
+    study = build_points(config, read_inputs(config, folder, blind), Ledger(), config.signal_points)
+    (region,) = study.regions
+    for point in region.points or [None]:
+        problems = Problems(region.origin_of(point))
+        assemble(region.specification(point, problems), problems)
+    return study
+
+
+def build_points(
+    config: HistogramAnalysis, inputs: Inputs, ledger: Ledger, points: Mapping[str, Coordinates]
+) -> Study:
+    """Build the given points. With none, the signal is part of the one complete model."""
+    channels = {name: _channel(config, name, own, ledger, points) for name, own in inputs.channels.items()}
+
+    def model(point: str) -> Specification:
+        signals = {name: own.signals[point] for name, own in channels.items()}
+        whole = [
+            replace(own.background, samples=[*own.background.samples, *signals[name]])
+            for name, own in channels.items()
+        ]
+        return Specification(whole, [Poi(config.poi.name)], shared | _parameters(config, signals))
+
+    shared = {config.poi.name: _settings(config.poi)}
+    shared |= _parameters(config, {name: own.background.samples for name, own in channels.items()})
+    notes = [*ledger.sentences().values(), *_interpolation_note(config), *inputs.notes]
+    notes += [note for own in channels.values() for note in own.notes]
+    places = {name: {axis: coordinate(point[axis]) for axis in config.axes} for name, point in points.items()}
+    return built_study({name or None: model(name) for name in points or [""]}, "analysis.yaml", notes, places)
+
+
+def _channel(
+    config: HistogramAnalysis,
+    name: str,
+    inputs: ChannelInputs,
+    ledger: Ledger,
+    points: Mapping[str, Coordinates],
+) -> _BuiltChannel:
+    settings = config.channels[name]
+    rebin = plan_bins(name, settings, settings.flow or config.histograms.flow, inputs, ledger)
+    signals = dict(_signal_templates(config, name, inputs, points))
+    counts = None if inputs.data is None else rebin(inputs.data).ravel()
+    templates = [*inputs.backgrounds.items(), *(item for own in signals.values() for item in own.items())]
+    kept = _kept_bins(config, name, rebin, templates, counts, ledger)
+    builder = SampleBuilder(config, name, rebin, kept, ledger)
+    backgrounds = builder.backgrounds(inputs.backgrounds)
+    signal_samples = {point: builder.signals(own) for point, own in signals.items()}
+    everything = [*backgrounds, *(sample for own in signal_samples.values() for sample in own)]
+    notes = []
+    if negative := listing(sample.name for sample in everything if min(sample.nominal) < 0):
+        notes.append(f"Negative bins are kept as they are: {name} ({negative}).")
+    complete = len(kept) == np.prod([len(axis.edges) - 1 for axis in rebin.axes])
+    binning = Binning(rebin.axes, settings.label or "", None if complete else tuple(kept.tolist()))
+    channel = Channel(
+        name, backgrounds, None if counts is None else _counts(name, counts[kept], notes), binning
+    )
+    return _BuiltChannel(channel.blinded() if counts is None else channel, signal_samples, notes)
+
+
+def _signal_templates(
+    config: HistogramAnalysis, name: str, inputs: ChannelInputs, points: Mapping[str, Coordinates]
+) -> Iterator[tuple[str, dict[str, Template]]]:
+    if not config.simulated_masses:
+        order = {point: index for index, point in enumerate(config.signal_points or [""])}
+        for point in points or [""]:
+            yield point, {sample: own[order[point]] for sample, own in inputs.signals.items()}
+        return
+    if inputs.signals and len(inputs.bins.edges) > 1:
+        raise InputError(
+            f"Channel '{name}' has several axes, and signals are interpolated along one only. "
+            "Drop `simulated_masses`, and list the simulated ones under `masses`."
+        )
+    masses, edges = [float(coordinate(mass)) for mass in config.simulated_masses], inputs.bins.edges[0]
+    for point, coordinates in points.items():
+        mass = float(coordinate(coordinates["mass"]))
+        yield point, {sample: template_at(mass, masses, own, edges) for sample, own in inputs.signals.items()}
+
+
+def _kept_bins(
+    config: HistogramAnalysis,
+    name: str,
+    rebin: Rebinning,
+    templates: list[tuple[str, Template]],
+    counts: Floats | None,
+    ledger: Ledger,
+) -> Ints:
+    """Leave out the bins of a TH2 or TH3 that hold nothing, unless per-bin factors count on their order."""
+    filled = np.zeros(rebin(templates[0][1].nominal).size, dtype=bool)
+    aligned = any(
+        free.per_bin and config.acts_on(free, name, sample)
+        for free in config.free.values()
+        for sample, _ in templates
+    )
+    if len(rebin.axes) == 1 or aligned:
+        return np.arange(filled.size)
+    for _, template in templates:
+        sides = [
+            side for own in template.variations.values() for side in (own.up, own.down) if side is not None
+        ]
+        sizes = [np.abs(rebin(contents)).ravel() for contents in (template.nominal, *sides)]
+        sizes.append(np.sqrt(rebin(template.variances)).ravel())
+        filled |= np.max(sizes, axis=0) > _EMPTY * sizes[0].sum()
+    if counts is not None:
+        filled |= counts != 0
+    summary = f"{np.sum(~filled)} of {filled.size}"
+    dropped = filled.any() and not filled.all() and ledger.allows(Treatment.EMPTY_DROPPED, name, summary)
+    return np.flatnonzero(filled) if dropped else np.arange(filled.size)
+
+
+def _counts(name: str, counts: Floats, notes: list[str]) -> Floats:
+    counts = whole_counts(counts)
+    if np.any(counts % 1):
+        notes.append(f"The data of {name} are not whole numbers, and are used as they are.")
+    if counts.min() < 0:
+        raise InputError(
+            f"The data of channel '{name}' are negative in bin {counts.argmin() + 1}. Give the counts as "
+            "observed, and list what was subtracted from them under `backgrounds`."
+        )
+    return counts
+
+
+def _parameters(config: HistogramAnalysis, samples: Mapping[str, Sequence[Sample]]) -> dict[str, Parameter]:
+    """Return the settings of the free factors and the luminosity of some samples."""
+    settings = {}
+    for channel, own in samples.items():
+        for sample in own:
+            for key, free in config.free.items():
+                if config.acts_on(free, channel, sample.name):
+                    name = fill(key, {"channel": channel, "sample": sample.name})
+                    size = len(sample.nominal) if free.per_bin else 1
+                    settings[name] = replace(_settings(free, size), fixed=free.fixed or None)
+            if any(isinstance(modifier, Lumi) for modifier in sample.modifiers):
+                sigma = config.uncertainties["lumi"][0].luminosity or 0.0
+                bounds = max(1 - 5 * sigma, 0.0), 1 + 5 * sigma
+                settings["lumi"] = Parameter(inits=[1.0], bounds=[bounds], auxdata=[1.0], sigmas=[sigma])
+    return settings
+
+
+def _settings(factor: FactorSection, size: int = 1) -> Parameter:
+    bounds = factor.range or ((0.0, FAR * factor.start) if factor.start > _PYHF_BOUND else None)
+    return Parameter(inits=[factor.start] * size, bounds=bounds and [bounds] * size)
+
+
+def _interpolation_note(config: HistogramAnalysis) -> list[str]:
+    simulated = set(map(coordinate, config.simulated_masses))
+    between = [mass for mass in config.masses if simulated and coordinate(mass) not in simulated]
+    return [f"Signal interpolated between simulated masses: {', '.join(between)}."] if between else []

@@ -1,0 +1,213 @@
+"""The histogram sections of analysis.yaml, checked against each other."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, Literal, Self, TypeAlias
+
+from pydantic import Field, field_validator, model_validator
+
+from limitflow.building.quantities import Masses
+from limitflow.building.sections import (
+    ChannelSection,
+    EffectSection,
+    Entries,
+    Free,
+    Histograms,
+    McStatistics,
+    PoiSection,
+    Prune,
+    SampleSection,
+    SourceSection,
+    Uncertainty,
+)
+from limitflow.formats.point_names import coordinate, point_name
+from limitflow.foundation.errors import suggest
+from limitflow.foundation.patterns import is_wildcard, matches, most_specific_first
+from limitflow.foundation.yaml_files import Place, Section, as_list, problem_at
+
+#: A signal point: the text that stands for each axis in histogram names. Empty for backgrounds.
+Coordinates: TypeAlias = dict[str, str]
+
+MC_STATISTICS = "MC statistics"
+
+
+class HistogramAnalysis(Section):
+    histograms: Histograms = Field(default_factory=Histograms)
+    channels: dict[str, ChannelSection] = Field(min_length=1)
+    data: SourceSection = Field(default_factory=SourceSection)
+    signal: dict[str, SampleSection] = Field(min_length=1)
+    backgrounds: dict[str, SampleSection] = Field(min_length=1)
+    masses: Masses = Field(default=[])
+    simulated_masses: Masses = Field(default=[])
+    points: list[Coordinates] = Field(default=[])
+    poi: PoiSection = Field(default_factory=PoiSection)
+    free: dict[str, Free] = Field(default={})
+    uncertainties: dict[str, Entries] = Field(default={})
+    mc_statistics: McStatistics = Field(default_factory=McStatistics)
+    prune: Prune = Field(default_factory=Prune)
+    negative_bins: Literal["keep", "zero"] = "keep"
+
+    @field_validator("channels", "signal", "backgrounds", mode="before")
+    @classmethod
+    def _names_alone(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return given
+        entries: dict[str, Any] = {}
+        for item in as_list(given):
+            for name, settings in item.items() if isinstance(item, dict) else [(str(item), None)]:
+                if name in entries or "," in name:
+                    raise ValueError(f"list '{name}' as separate names, each once, as in [a, b].")
+                entries[name] = settings
+        return entries
+
+    @cached_property
+    def samples(self) -> dict[str, SampleSection]:
+        return self.signal | self.backgrounds
+
+    @cached_property
+    def signal_points(self) -> dict[str, Coordinates]:
+        """The signal points by name, in the order given."""
+        return {point_name(point): point for point in self._listed_points()}
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return tuple(next(iter(self.signal_points.values()), ()))
+
+    @property
+    def simulated_points(self) -> list[Coordinates]:
+        """The points whose histograms are read. A signal without axes is one point."""
+        return [{"mass": mass} for mass in self.simulated_masses] or self._listed_points() or [{}]
+
+    @property
+    def blind_channels(self) -> tuple[str, ...]:
+        return tuple(name for name, channel in self.channels.items() if channel.blind)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """What figures show in place of the names of channels, samples and parameters."""
+        effects = [(place[1], effect) for place, effect in self.effects()]
+        named: list[tuple[str, Any]] = [*self.channels.items(), *self.samples.items(), *effects]
+        return {name: entry.label for name, entry in named if entry.label}
+
+    def channel_ids(self, channel: str) -> list[str]:
+        return self.channels[channel].id or [channel]
+
+    def acts_on(self, effect: EffectSection, channel: str, sample: str) -> bool:
+        chosen = effect.samples
+        group = "signal" if sample in self.signal else "backgrounds"
+        return matches(channel, effect.channels) and (
+            chosen is None or matches(sample, chosen) or (group in chosen and group not in self.samples)
+        )
+
+    def effects(self) -> Iterator[tuple[tuple[str, str] | tuple[str, str, int], EffectSection]]:
+        """Yield the free factors and the uncertainties, each with its place in the file."""
+        for key, free in self.free.items():
+            yield ("free", key), free
+        for key, entries in self.uncertainties.items():
+            for index, entry in enumerate(entries):
+                yield ("uncertainties", key, index), entry
+
+    def in_mc_statistics(self, sample: str) -> bool:
+        return self.mc_statistics.enabled and self.samples[sample].mc_statistics
+
+    def needs_errors(self, sample: str) -> bool:
+        return self.in_mc_statistics(sample) or self._has_errors_per_bin
+
+    @cached_property
+    def _has_errors_per_bin(self) -> bool:
+        return any(entry.per_bin == "errors" for entries in self.uncertainties.values() for entry in entries)
+
+    def uncertainties_on(self, channel: str, sample: str) -> list[tuple[str, Uncertainty]]:
+        """Return the entries that select a sample, each with its key, the most specific key first."""
+        return [
+            (key, entry)
+            for key in most_specific_first(self.uncertainties)
+            for entry in self.uncertainties[key]
+            if self.acts_on(entry, channel, sample)
+        ]
+
+    def categories(self, parameters: Iterable[str]) -> dict[str, list[str]]:
+        """Group a model's parameter names by their `category`. Those without one are left out."""
+        by_pattern = {"staterror_*": MC_STATISTICS}
+        for (_, key, *_), effect in self.effects():
+            if effect.category:
+                pattern = re.sub(r"\{\w+\}", "*", key)
+                suffixed = isinstance(effect, Uncertainty) and effect.per_bin is not None
+                by_pattern[pattern + "_*" if suffixed and pattern.count("*") < 2 else pattern] = (
+                    effect.category
+                )
+        patterns = sorted(most_specific_first(by_pattern), key=lambda pattern: pattern != "staterror_*")
+        groups: dict[str, list[str]] = {}
+        for parameter in parameters:
+            name = re.sub(r"\[\d+\]$", "", parameter)
+            found = next((pattern for pattern in patterns if matches(name, [pattern])), None)
+            named_elsewhere = name != found and (name in self.uncertainties or name in self.free)
+            if found and name != self.poi.name and not named_elsewhere:
+                groups.setdefault(by_pattern[found], []).append(parameter)
+        return groups
+
+    def _listed_points(self) -> list[Coordinates]:
+        in_order = [{axis: point[axis] for axis in self.points[0]} for point in self.points]
+        return in_order or [{"mass": mass} for mass in self.masses]
+
+    @model_validator(mode="after")
+    def _check_points(self) -> Self:
+        key = "points" if self.points else "masses"
+        if self.points and (self.masses or self.simulated_masses):
+            raise problem_at(("points",), "`points` takes the place of masses. Give one or the other.")
+        for index, point in enumerate(self.points):
+            if set(point) != set(self.points[0]) or not all(
+                re.fullmatch(r"\w+", axis, re.A) for axis in point
+            ):
+                raise problem_at((key, index), "give every point the same axes, named by letters and digits.")
+        for name, count in Counter(map(point_name, self._listed_points())).items():
+            if count > 1:
+                raise problem_at((key,), f"the point {name} is listed {count} times. Keep one.")
+        if simulated := [float(coordinate(mass)) for mass in self.simulated_masses]:
+            wanted = [float(coordinate(mass)) for mass in self.masses]
+            if not wanted or min(wanted) < min(simulated) or max(wanted) > max(simulated):
+                problem = f"list masses from {min(simulated):g} to {max(simulated):g}, the simulated range."
+                raise problem_at(("masses",), problem)
+        return self
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        for name in self.signal.keys() & self.backgrounds.keys():
+            raise problem_at(("backgrounds", name), "this is also the name of a signal. Rename one.")
+        self._check_source(("data",), self.data)
+        for name, sample in self.samples.items():
+            self._check_source(("signal" if name in self.signal else "backgrounds", name), sample)
+        for place, effect in self.effects():
+            _check_selection((*place, "channels"), effect.channels, self.channels)
+            _check_selection(
+                (*place, "samples"), effect.samples or [], [*self.samples, "signal", "backgrounds"]
+            )
+            key = place[1]
+            if key == self.poi.name or (key in self.free and key in self.uncertainties):
+                raise problem_at(place, "a free factor or the POI already has this name. Rename one.")
+            if is_wildcard(key) and not _picks_up_shapes(effect):
+                raise problem_at(place, "a name with * or ? only picks up shapes. Name this one in full.")
+            if isinstance(effect, Uncertainty) and effect.luminosity and (key, place[-1]) != ("lumi", 0):
+                raise problem_at(place, "pyhf has one luminosity, named `lumi`. Make any other a rate.")
+        return self
+
+    def _check_source(self, place: Place, source: SourceSection) -> None:
+        known = [*self.channels, *(name for channel in self.channels.values() for name in channel.id)]
+        _check_selection((*place, "channels"), source.channels, known)
+        for index, part in enumerate(source.sum):
+            self._check_source((*place, "sum", index), part)
+
+
+def _picks_up_shapes(effect: EffectSection) -> bool:
+    if not isinstance(effect, Uncertainty) or effect.rate or effect.alternative:
+        return False
+    by_name = all(isinstance(side, str) and "{name}" in side for side in (effect.up, effect.down) if side)
+    return effect.ignore or (effect.has_shape and by_name)
+
+
+def _check_selection(place: Place, selection: list[str], known: Iterable[str]) -> None:
+    for pattern in selection:
+        if not any(matches(name, [pattern]) for name in known):
+            raise problem_at(place, f"nothing is named '{pattern}'. {suggest(pattern, known)}")

@@ -1,0 +1,199 @@
+"""The entries that make up the histogram sections of analysis.yaml, each with its short forms."""
+
+import re
+from math import inf
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
+
+from limitflow.building.quantities import Rate, RelativeSize
+from limitflow.foundation.yaml_files import OneOrMore, Section
+
+Flow = Literal["drop", "fold", "fold-underflow", "fold-overflow"]
+Factor = Annotated[float, Field(gt=-1e30, lt=1e30)]
+_FILE_AND_HISTOGRAM = re.compile(r"(?P<file>.*?\.root)(?::(?P<histogram>.*))?", re.IGNORECASE)
+
+
+class Histograms(Section):
+    """Where histograms are, unless a sample says otherwise."""
+
+    file: str | None = None
+    histogram: str | None = None
+    nominal: str = ""  # what {variation} stands for in the nominal histogram
+    up: str = "Up"
+    down: str = "Down"
+    flow: Flow = "drop"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            return _location(given) or {"file": given}
+        return given
+
+
+class SourceSection(Section):
+    """One histogram per channel, or a sum. What is not given comes from the enclosing entry."""
+
+    id: str | None = None  # what {sample} stands for
+    file: str | None = None
+    histogram: str | None = None
+    scale: Factor = 1.0
+    channels: OneOrMore[str] = Field(default=["*"])
+    sum: list["SourceSection"] = Field(default=[])
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, given: Any) -> Any:
+        if isinstance(given, list):
+            return {"sum": given}
+        if isinstance(given, str | int):
+            return _location(str(given)) or {"id": given}
+        return given
+
+
+class SampleSection(SourceSection):
+    label: str | None = None
+    normalise: Factor | None = None
+    mc_statistics: bool = True
+
+
+class AxisSettings(Section):
+    label: str | None = None
+    rebin: PositiveInt | list[float] = 1
+    range: tuple[float, float] | None = None
+    main_key = "label"
+
+
+class ChannelSection(Section):
+    id: OneOrMore[str] = Field(default=[])  # what {channel} stands for; several are added up
+    label: str | None = None
+    blind: bool = False
+    axis: OneOrMore[AxisSettings] = Field(default=[])
+    rebin: PositiveInt | list[float] | None = None
+    range: tuple[float, float] | None = None
+    flow: Flow | None = None
+    main_key = "id"
+
+    def axis_settings(self, index: int) -> AxisSettings:
+        """The channel's own `rebin` and `range` are those of its first axis."""
+        settings = self.axis[index] if index < len(self.axis) else AxisSettings()
+        own = self.model_dump(include={"rebin", "range"}, exclude_none=True)
+        return settings.model_copy(update=own) if index == 0 else settings
+
+
+class EffectSection(Section):
+    """What acts on some samples in some channels."""
+
+    samples: OneOrMore[str] | None = None
+    channels: OneOrMore[str] = Field(default=["*"])
+    label: str | None = None
+    category: str | None = None
+
+
+class FactorSection(Section):
+    start: float = 1.0
+    range: tuple[float, float] | None = None  # by default from zero up
+
+    @model_validator(mode="after")
+    def _starts_in_range(self) -> Self:
+        lower, upper = self.range or (0.0, inf)
+        if not lower <= self.start <= upper:
+            raise ValueError(f"the start {self.start:g} is outside the range {[lower, upper]}. Set both.")
+        return self
+
+
+class PoiSection(FactorSection):
+    name: str = "mu"
+    main_key = "name"
+
+
+class Free(EffectSection, FactorSection):
+    """A factor without a constraint."""
+
+    samples: OneOrMore[str]
+    per_bin: bool = False
+    fixed: bool = False
+    main_key = "samples"
+
+
+class Uncertainty(EffectSection):
+    rate: Rate | None = None
+    luminosity: Annotated[RelativeSize, Field(gt=0)] | None = None
+    per_bin: Literal["errors"] | RelativeSize | None = None
+    ignore: bool = False
+    shape: bool = False
+    up: str | SourceSection | None = None  # text stands for {variation}
+    down: str | SourceSection | None = None
+    alternative: SourceSection | None = None
+    one_sided: Literal["mirror", "nominal"] | None = None
+    symmetrise: bool = False
+    smooth: bool = False
+    keep: Literal["both", "shape", "rate"] = "both"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, given: Any) -> Any:
+        if isinstance(given, str) and given.lower() in ("shape", "ignore"):
+            return {given.lower(): True}
+        if isinstance(given, str) and not re.search(r"\d", given):
+            raise ValueError(f"'{given}' is no uncertainty. Write shape, ignore, or a rate such as 5%.")
+        return {"rate": given} if isinstance(given, str | float | int | list) else given
+
+    @field_validator("up", "down", mode="before")
+    @classmethod
+    def _file_is_a_source(cls, given: Any) -> Any:
+        return _location(given) or given if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        others = [kind for kind in (self.luminosity, self.per_bin, self.ignore or None) if kind is not None]
+        if len(others) + (self.rate is not None or self.has_shape) != 1:
+            raise ValueError(
+                "give one of rate, shape, luminosity, per_bin and ignore, or a rate and a shape."
+            )
+        if self.alternative and (self.up or self.down):
+            raise ValueError("`alternative` takes the place of `up` and `down`. Give one or the other.")
+        return self
+
+    @property
+    def has_shape(self) -> bool:
+        settings = (self.up, self.down, self.alternative, self.one_sided, self.symmetrise, self.smooth)
+        return self.shape or any(settings) or self.keep != "both"
+
+
+class McStatistics(Section):
+    enabled: bool = True
+    threshold: RelativeSize = 0.0
+    signal: Literal["separate", "shared"] = "separate"
+    main_key = "enabled"
+
+
+class Prune(Section):
+    rate: RelativeSize = 0.0
+    shape: RelativeSize = 0.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, given: Any) -> Any:
+        return {"rate": given, "shape": given} if isinstance(given, str | float | int) else given
+
+
+def _location(text: str) -> dict[str, str] | None:
+    found = _FILE_AND_HISTOGRAM.fullmatch(text)
+    return found.groupdict() if found else None
+
+
+def _entries(given: Any) -> Any:
+    """One name may have a list of entries, or a rate for each sample."""
+    if isinstance(given, dict) and isinstance(given.get("rate"), dict):
+        if "samples" in given:
+            raise ValueError("a rate for each sample takes the place of `samples`. Give one or the other.")
+        return [given | {"samples": sample, "rate": rate} for sample, rate in given["rate"].items()]
+    if isinstance(given, list) and given and all(isinstance(entry, dict) for entry in given):
+        return [expanded for entry in given for expanded in _entries(entry)]
+    return [given]
+
+
+#: The entries under one name, which all follow one parameter.
+Entries = Annotated[list[Uncertainty], BeforeValidator(_entries)]

@@ -1,0 +1,1 @@
+"""What a reviewer asks about a fit."""

@@ -1,0 +1,173 @@
+"""A likelihood that is ready to be evaluated and fitted."""
+
+import copy
+import hashlib
+from dataclasses import fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+import numpy as np
+
+from limitflow.engine.minima import Box
+from limitflow.foundation.arrays import Bools, Floats
+from limitflow.foundation.errors import InputError, suggest
+from limitflow.foundation.options import Option
+from limitflow.model.constraints import saturated_twice_nll
+from limitflow.model.layout import Layout
+from limitflow.model.specification import Poi, Specification
+
+if TYPE_CHECKING:
+    from limitflow.engine.kernels.compiled import Compiled
+
+#: A normsys below this factor is at the root of its polynomial.
+_AT_ROOT = 1e-5
+
+
+class Model:
+    """A checked `Specification`, with its arrays, its data and its compiled likelihood.
+
+    A data vector holds the counts, then one auxiliary datum per parameter (0 if it has no
+    constraint). `box` has the model's bounds, except that a free POI has no upper one.
+    """
+
+    def __init__(self, specification: Specification, layout: Layout, point: str | None = None) -> None:
+        parameters = layout.parameters
+        self.specification, self.layout, self.point = specification, layout, point
+        self.origin, self.names, self.constraints = layout.origin, parameters.names, layout.constraints
+        self.blind = specification.blind  # the channels whose counts are placeholders
+        self.projected_from: Model | None = None  # the same analysis at its real luminosity
+        self.bins = layout.observed.size
+        self.data: Floats = np.concatenate([layout.observed, self.constraints.auxdata])
+        self.start = parameters.inits
+        self.box = Box(parameters.lower, parameters.upper.copy(), parameters.fixed)
+        self.box.upper[[poi for poi in layout.pois if not self.constraints.is_constrained[poi]]] = np.inf
+
+    def __repr__(self) -> str:
+        return f"<Model of {self.origin}: {self.bins} bins, {len(self.names)} parameters>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "compiled"}
+
+    @cached_property
+    def compiled(self) -> "Compiled":
+        from limitflow.engine.kernels.compiled import Compiled
+
+        return Compiled(self.layout)
+
+    @cached_property
+    def poi(self) -> int:
+        """The index of the parameter of interest that a test is about."""
+        if self.layout.poi is None:
+            raise InputError(
+                f"{self.origin}: the model has no parameter of interest. "
+                "Add a signal with --patch, or name one of its parameters as 'poi' in the measurement."
+            )
+        return self.layout.poi
+
+    @cached_property
+    def hypotheses(self) -> Poi:
+        """The values of that parameter under the reference hypotheses."""
+        return self.layout.pois[self.poi]
+
+    @cached_property
+    def is_count(self) -> Bools:
+        """Which entries of a data vector are counts."""
+        return np.append(np.ones(self.bins, bool), self.constraints.is_count)
+
+    def index(self, name: str) -> int:
+        if name not in self.names:
+            raise InputError(f"{self.origin}: there is no parameter '{name}'. {suggest(name, self.names)}")
+        return self.names.index(name)
+
+    def with_data(self, data: Floats) -> Self:
+        """Return the same likelihood with another data vector."""
+        other = copy.copy(self)
+        other.data, other.compiled = np.asarray(data, np.float64), self.compiled
+        other.projected_from = None
+        for derived in ("constant", "digest"):
+            vars(other).pop(derived, None)
+        return other
+
+    def rates(self, theta: Floats) -> Floats:
+        """Return the expected counts, for one parameter vector or for rows of them."""
+        rates = self.compiled.evaluate(self.data, theta, with_rates=True)[1]
+        return rates if np.ndim(theta) > 1 else rates[0]
+
+    def yields(self, theta: Floats) -> Floats:
+        """Return the expected count of each cell of the layout."""
+        self.deviance(theta)
+        parts = self.compiled.work.rates
+        return (
+            np.repeat(parts.sample_factor, np.diff(self.layout.sample_start))
+            * parts.cell_factor
+            * parts.cell_shape
+        )
+
+    def floored_samples(self, theta: Floats) -> list[int]:
+        """Return the samples that stop at zero where pyhf's do not."""
+        self.deviance(theta)
+        packed, work = self.compiled.packed, self.compiled.work
+        by_shape = packed.floored_sample[work.rates.unfloored_shape[packed.floored_cell] < 0.0]
+        at_root = packed.floored_factor[work.interpolation.kappa[packed.floored_factor] < _AT_ROOT]
+        return [*map(int, np.union1d(by_shape, packed.norm_sample[at_root]))]
+
+    def expected_data(self, theta: Floats) -> Floats:
+        """Return the Asimov data of one parameter vector, or of rows of them."""
+        return np.concatenate([np.maximum(self.rates(theta), 0.0), self.constraints.asimov(theta)], axis=-1)
+
+    def deviance(self, thetas: Floats, data: Floats | None = None) -> Floats:
+        """Return -2 ln(L / L of the saturated model) for each row. It is inf at a negative rate."""
+        return self.compiled.evaluate(self.data if data is None else data, thetas)[0]
+
+    @cached_property
+    def digest(self) -> str:
+        """Identifies the likelihood and its data."""
+        layout = self.layout
+        parts = (layout.parameters, layout.constraints, layout.normsys, layout.histosys, layout.factors)
+        values = [getattr(part, field.name) for part in parts for field in fields(part)]
+        earlier = self.projected_from and self.projected_from.digest
+        digest = hashlib.sha256(repr((layout.pois, self.blind, earlier)).encode())
+        for value in (self.data, layout.nominal, layout.cell_bin, layout.sample_start, *values):
+            digest.update(np.asarray(value).tobytes())
+        return digest.hexdigest()
+
+    @cached_property
+    def constant(self) -> float:
+        """What pyhf's `twice_nll` adds to the deviance."""
+        counts, auxdata, width = self.data[: self.bins], self.data[self.bins :], self.constraints.width
+        constraints = (kind.best_twice_nll(auxdata[own], width[own]) for kind, own in self.constraints.kinds)
+        return float(sum(part.sum() for part in (saturated_twice_nll(counts), *constraints)))
+
+    def twice_nll(self, theta: Floats, data: Floats | None = None) -> float:
+        """Return pyhf's -2 ln L, with all its constants."""
+        model = self if data is None else self.with_data(data)
+        return float(model.deviance(theta)[0]) + model.constant
+
+    def gradient(self, theta: Floats, data: Floats | None = None) -> Floats:
+        """Return the gradient of `twice_nll`."""
+        self.compiled.differentiate(self.data if data is None else data, theta)
+        return 2.0 * self.compiled.work.objective.gradient
+
+    def jacobian(self, theta: Floats) -> Floats:
+        """Return the derivatives of the rates, with shape (bins, parameters)."""
+        shared, local = self.jacobian_parts(theta)
+        first, jacobian = shared.shape[1], np.zeros((self.bins, len(self.names)))
+        jacobian[:, :first] = shared
+        jacobian[self.compiled.packed.local_bin[first:], range(first, len(self.names))] = local
+        return jacobian
+
+    def jacobian_parts(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Return the columns of the first, shared parameters, and the one entry of each later column."""
+        self.compiled.differentiate(self.data, theta)
+        shared, values = self.compiled.packed.shared, self.compiled.work.derivatives.jacobian.copy()
+        return values[: self.bins * shared].reshape(self.bins, shared), values[(self.bins + 1) * shared :]
+
+
+LoadedModel = Annotated[Model, Option("What `load` returns.")]
+
+
+def with_value(theta: Floats, index: int, value: float) -> Floats:
+    """Return a parameter vector with one entry changed."""
+    moved = theta.copy()
+    moved[index] = value
+    return moved

@@ -1,0 +1,1 @@
+"""The files of other programs. Each model format is read into a `Specification`, and some are written."""

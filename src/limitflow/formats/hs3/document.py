@@ -1,0 +1,161 @@
+"""The parts of HS3 that describe a HistFactory model. Other keys are passed over."""
+
+import math
+from typing import Annotated, Any, Self, TypeVar
+
+import numpy as np
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from limitflow.formats.translation import Translation
+from limitflow.foundation.arrays import Floats, Ints
+from limitflow.foundation.size_limits import SizeLimit
+
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+Part = TypeVar("Part", bound=BaseModel)
+
+
+class Named(BaseModel):
+    model_config = ConfigDict(extra="allow")
+    name: str
+
+
+class Hs3Variable(Named):
+    value: Finite | None = None
+    const: bool = False
+    min: float | None = None
+    max: float | None = None
+
+
+class Hs3Axis(Named):
+    min: Finite = 0.0
+    max: Finite = 1.0
+    nbins: int = Field(1, ge=1, le=SizeLimit.BINS.most)
+    edges: list[Finite] = []
+
+    def bin_edges(self) -> Floats:
+        return np.array(self.edges) if self.edges else np.linspace(self.min, self.max, self.nbins + 1)
+
+
+class Hs3Contents(BaseModel):
+    contents: list[Finite] = Field(min_length=1)
+    errors: list[Finite] | None = None
+
+
+class ModifierData(BaseModel):
+    hi: Finite | Hs3Contents | None = None
+    lo: Finite | Hs3Contents | None = None
+    vals: list[Finite] = []
+
+
+class Hs3Modifier(BaseModel):
+    type: str
+    name: str = Field(validation_alias=AliasChoices("name", "parameter", "type"))
+    parameter: str | None = None
+    parameters: list[str] = []
+    data: ModifierData | None = None
+    interpolation: int | dict[str, str | None] | None = None
+    constraint: str | None = Field(  # a type such as "Gauss", or the name of a distribution
+        None, validation_alias=AliasChoices("constraint_name", "constraint_type", "constraint")
+    )
+    constraints: list[str | None] = []
+
+
+class Hs3Sample(Named):
+    data: Hs3Contents
+    modifiers: list[Hs3Modifier] = []
+
+
+class StatError(BaseModel):
+    threshold: Finite = Field(0.0, alias="relThreshold")
+    constraint: str = Field("Poisson", validation_alias=AliasChoices("constraint_type", "constraint"))
+
+
+class Hs3Channel(Named):
+    axes: list[Hs3Axis] = Field([], max_length=3)
+    samples: list[Hs3Sample] = Field(min_length=1)
+    staterror: StatError = StatError.model_validate({})
+    default_interpolation: dict[str, str | None] | None = None
+
+    @property
+    def shape(self) -> list[int]:
+        sizes = [len(axis.edges) - 1 if axis.edges else axis.nbins for axis in self.axes]
+        return sizes or [len(self.samples[0].data.contents)]
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        bins = math.prod(self.shape)
+        for sample in self.samples:
+            if min(self.shape) < 1 or any(
+                len(own) != bins for own in (sample.data.contents, sample.data.errors) if own
+            ):
+                raise ValueError(f"the sample '{sample.name}' does not have the channel's {bins} bins")
+        return self
+
+    def factor_order(self) -> Ints:
+        """Return the place of each bin among ROOT's per-bin factors, where the first axis runs fastest."""
+        return np.arange(math.prod(self.shape)).reshape(self.shape, order="F").ravel()
+
+
+class Hs3Distribution(Named):
+    type: str
+    x: Any = None
+    mean: Any = None
+    sigma: Any = None
+
+
+class Dataset(Named):
+    type: str
+    contents: list[Finite] = []
+    entries: list[list[Finite]] = []
+    weights: list[Finite] | None = None
+
+
+class Likelihood(Named):
+    distributions: list[str] = Field(min_length=1)
+    data: list[str]
+    aux_distributions: list[str] = []
+
+
+class Hs3Analysis(Named):
+    likelihood: str
+    parameters_of_interest: list[str] = []
+    domains: list[str] = []
+    init: str = "default_values"
+
+
+class Domain(Named):
+    axes: list[Hs3Variable] = []
+
+
+class ParameterPoint(Named):
+    parameters: list[Hs3Variable] = []
+
+
+class OurMarks(BaseModel):
+    blind: list[str] = []
+
+
+class Miscellany(BaseModel):
+    limitflow: OurMarks = OurMarks()
+
+
+class Hs3Document(BaseModel):
+    distributions: list[Hs3Distribution]
+    likelihoods: list[Likelihood] = Field(min_length=1)
+    data: list[Dataset]
+    analyses: list[Hs3Analysis] = []
+    domains: list[Domain] = []
+    parameter_points: list[ParameterPoint] = []
+    functions: list[Named] = []
+    misc: Miscellany = Miscellany()
+
+
+def validate_part(schema: type[Part], content: Any, place: str, translation: Translation) -> Part:
+    try:
+        return schema.model_validate(content)
+    except ValidationError as error:
+        for problem in error.errors():
+            where = " ".join(filter(None, (place, "/".join(map(str, problem["loc"])))))
+            translation.error(where, problem["msg"], "Write it as in the HS3 that ROOT exports.")
+        translation.raise_errors()
+        raise

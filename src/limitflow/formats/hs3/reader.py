@@ -1,0 +1,104 @@
+"""An HS3 document with HistFactory distributions as a model."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from limitflow.formats.hs3.distributions import ChannelReader
+from limitflow.formats.hs3.document import (
+    Dataset,
+    Hs3Analysis,
+    Hs3Channel,
+    Hs3Document,
+    Likelihood,
+    validate_part,
+)
+from limitflow.formats.hs3.variables import Variables
+from limitflow.formats.root.from_root import finished_model
+from limitflow.formats.translation import Translation
+from limitflow.foundation.errors import InputError, suggest
+from limitflow.foundation.problems import repeated
+from limitflow.model.specification import Axis, Binning, Channel, Parameter, Specification
+
+
+def read_hs3(
+    content: Any, origin: str, *, measurement: str | None = None, drop: Iterable[str] = ()
+) -> tuple[Specification, tuple[str, ...]]:
+    """Return the analysis named `measurement`, or else the first that is not on Asimov data, and notes."""
+    translation = Translation(origin, drop)
+    document = validate_part(Hs3Document, content, "", translation)
+    analysis, likelihood = _choose(document, measurement, translation)
+    parameters = Variables(document, analysis)
+    reader, datasets = ChannelReader(parameters, translation), {data.name: data for data in document.data}
+    channels = []
+    for distribution, data in zip(likelihood.distributions, likelihood.data, strict=True):
+        found = parameters.distributions[distribution]
+        if translation.drops(distribution):
+            continue
+        if found.type != "histfactory_dist":
+            translation.refuse("", distribution, f"a {found.type}", "Only histfactory_dist is read.")
+            continue
+        name = distribution.removeprefix("model_")
+        name = distribution if name in parameters.distributions else name
+        channel = validate_part(Hs3Channel, found.model_dump(), f"distribution '{distribution}'", translation)
+        samples = reader.samples(channel, name)
+        with translation.catching(f"data '{data}'"):
+            counts = _counts(datasets[data], channel)
+            axes = tuple(Axis("", tuple(axis.bin_edges().tolist())) for axis in channel.axes)
+            channels.append(Channel(name, samples, counts, Binning(axes) if axes else None))
+    for name in likelihood.aux_distributions:
+        if name not in parameters.used_constraints and not translation.drops(name):
+            translation.refuse(
+                "", name, "a constraint that belongs to no modifier", "Name it in its modifier."
+            )
+    settings = {name: Parameter(**setting) for name, setting in reader.settings.items()}
+    model = Specification(channels, (), settings, analysis.name)
+    model = finished_model(model, analysis.parameters_of_interest, translation)
+    return model.with_channels(document.misc.limitflow.blind, Channel.blinded), translation.finish()
+
+
+def _choose(
+    document: Hs3Document, name: str | None, translation: Translation
+) -> tuple[Hs3Analysis, Likelihood]:
+    likelihoods = {likelihood.name: likelihood for likelihood in document.likelihoods}
+    listed = document.analyses or [Hs3Analysis(name=key, likelihood=key) for key in likelihoods]
+    analyses = {analysis.name: analysis for analysis in listed}
+    if name is None:
+        real = [key for key, entry in analyses.items() if "asimov" not in (key + entry.likelihood).lower()]
+        name, *others = real or list(analyses)
+        for other in others:
+            translation.note(f"The analysis is {name}; --measurement selects another", other)
+        if not real:
+            translation.error(
+                "", "it has only Asimov data", f"To treat them as observed, give --measurement {name}."
+            )
+
+    def require(wanted: Iterable[str], known: Iterable[str], what: str) -> None:
+        for missing in sorted(set(wanted) - set(known)):
+            translation.error("", f"there is no {what} '{missing}'", suggest(missing, known))
+        translation.raise_errors()
+
+    require([name], analyses, "analysis")
+    require([analyses[name].likelihood], likelihoods, "likelihood")
+    likelihood = likelihoods[analyses[name].likelihood]
+    if len(likelihood.data) != len(likelihood.distributions) or repeated(likelihood.distributions):
+        message = "its distributions and data do not pair up"
+        translation.error(
+            f"likelihood '{likelihood.name}'", message, "List each distribution once, with its data."
+        )
+    require(likelihood.distributions, [entry.name for entry in document.distributions], "distribution")
+    require(likelihood.data, [entry.name for entry in document.data], "data set")
+    return analyses[name], likelihood
+
+
+def _counts(data: Dataset, channel: Hs3Channel) -> list[float]:
+    if data.type == "binned":
+        return data.contents
+    edges = [axis.bin_edges() for axis in channel.axes]
+    try:
+        entries = np.reshape(data.entries, (len(data.entries), len(edges)))
+        counts: list[float] = np.histogramdd(entries, edges, weights=data.weights)[0].ravel().tolist()
+    except (ValueError, IndexError) as error:
+        raise InputError(f"it cannot be put into the bins of '{channel.name}'. Give binned data.") from error
+    return counts

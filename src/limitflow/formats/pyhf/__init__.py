@@ -1,0 +1,1 @@
+"""pyhf's JSON workspaces and patches, which are also what people edit."""

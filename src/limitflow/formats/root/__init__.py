@@ -1,0 +1,1 @@
+"""ROOT's histogram files, and what its two model formats share."""

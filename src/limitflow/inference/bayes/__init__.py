@@ -1,0 +1,1 @@
+"""Posteriors, with the nuisance parameters integrated out."""

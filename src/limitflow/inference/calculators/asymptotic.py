@@ -1,0 +1,78 @@
+"""The formulae of Cowan, Cranmer, Gross and Vitells, Eur. Phys. J. C 71 (2011) 1554.
+
+With s the root of the statistic on background Asimov data, and t the data's distance from the
+background in standard deviations (positive for a deficit), CLs+b = Φ(-t - s) and CLb = Φ(-t).
+A limit is inf if no signal is large enough, as when an uncertainty of its own can cancel it.
+"""
+
+from math import inf, log, sqrt
+
+import numpy as np
+
+from limitflow.foundation.arrays import Floats
+from limitflow.inference.hypotheses import Hypotheses
+from limitflow.inference.inversion import solve_rising
+from limitflow.inference.normal import log_tail, z_value
+from limitflow.inference.statistics import Statistic
+
+
+def distances(roots: Floats, q_asimov: float, statistic: Statistic) -> Floats:
+    """Return t for signed roots of the statistic. Beyond the Asimov value, q̃ is linear in t."""
+    s = sqrt(q_asimov)
+    if not statistic.is_bounded or s == 0.0:
+        return roots - s
+    return np.where(roots > s, (roots**2 - q_asimov) / (2.0 * s), roots - s)
+
+
+def log_p_values(q: float, q_asimov: float, statistic: Statistic) -> tuple[float, float]:
+    """Return ln CLs+b and ln CLb."""
+    if q == inf or q_asimov == inf:
+        return -inf, 0.0
+    t = float(distances(np.sqrt(q), q_asimov, statistic))
+    return log_tail(t + sqrt(q_asimov)), log_tail(t)
+
+
+def observed_log_p(tested: Hypotheses, mu: float) -> tuple[float, float]:
+    q_asimov = tested.background.rise(mu)[0]
+    return log_p_values(tested.exclusion_statistic(mu)[0], q_asimov, tested.statistic)
+
+
+def expected_log_p(tested: Hypotheses, mu: float, sigmas: float) -> tuple[float, float]:
+    """Return ln CLs+b and ln CLb for data that lie `sigmas` above the background."""
+    return log_tail(sqrt(tested.background.rise(mu)[0]) - sigmas), log_tail(-sigmas)
+
+
+def expected_limit(tested: Hypotheses, alpha: float, sigmas: float, *, ratio: bool = True) -> float:
+    """Return the limit of data that lie `sigmas` above the background, by CLs or by CLs+b."""
+    s = sigmas + z_value(log(alpha) + ratio * log_tail(-sigmas))
+    if s <= 0.0:
+        return tested.null
+    profile = tested.background
+    return profile.crossing(s * s, profile.guess(s * s) or 0.5 * s * tested.scale, farthest=tested.farthest)
+
+
+def observed_limit(tested: Hypotheses, alpha: float, *, ratio: bool = True) -> float:
+    """Return the limit by CLs or by CLs+b. The latter is 0 if a deficit excludes every value."""
+    statistic, median = (
+        tested.statistic,
+        min(tested.background.guess(4.0) or tested.scale, 1e3 * tested.scale),
+    )
+    best = tested.observed.best
+    origin, step = max(best, tested.null), 1e-5 * median
+
+    def depth(q: float, q_asimov: float) -> float:  # nearly linear in mu
+        log_clsb, log_clb = log_p_values(max(q, 0.0), max(q_asimov, 0.0), statistic)
+        return sqrt(-2.0 * min(log_clsb - ratio * log_clb, 0.0))
+
+    def rising(distance: float) -> tuple[float, float]:
+        if distance < 1e-4 * median and not ratio:  # the statistics are lost in round-off
+            return inf, 0.0
+        q, slope = tested.exclusion_statistic(origin + distance)
+        q_asimov, slope_asimov = tested.background.rise(origin + distance)
+        value = depth(q, q_asimov)
+        return value, (depth(q + step * slope, q_asimov + step * slope_asimov) - value) / step
+
+    distance = solve_rising(rising, sqrt(-2.0 * log(alpha)), median, bound=tested.farthest)
+    if tested.observed.best != best:  # a lower minimum turned up
+        return observed_limit(tested, alpha, ratio=ratio)
+    return origin + distance if distance < tested.farthest else inf

@@ -1,0 +1,64 @@
+"""Cousins-Highland toys: the constrained nuisance parameters are drawn from their priors."""
+
+import numpy as np
+from scipy import special
+
+from limitflow.engine import Model, minimise, with_value
+from limitflow.foundation.arrays import Floats, Ints
+from limitflow.foundation.errors import InputError
+from limitflow.inference.calculation import Calculation
+from limitflow.inference.calculators.toys import ToySource
+from limitflow.inference.hypotheses import Hypotheses
+
+
+class PriorPredictive(ToySource):
+    """Counts averaged over the priors that the constraints imply, cut off at the bounds.
+
+    A toy's auxiliary slots record the values that were drawn. Its fit sees the observed auxiliary data.
+    """
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.drawn = model.constraints.is_constrained & ~model.box.fixed
+        self.drawn[model.poi] = False
+
+    def draw(self, truths: Floats, rows: Ints, rng: np.random.Generator) -> Floats:
+        model, thetas = self.model, truths[rows]
+        for kind, parameters in model.constraints.kinds:
+            own = parameters[self.drawn[parameters]]
+            constraint = model.data[model.bins + own], model.constraints.width[own]
+            low, high = (
+                kind.prior_cdf(bound[own], *constraint) for bound in (model.box.lower, model.box.upper)
+            )
+            thetas[:, own] = kind.prior_quantile(rng.uniform(low, high, (len(thetas), own.size)), *constraint)
+        return np.hstack([rng.poisson(np.maximum(model.rates(thetas), 0.0)), thetas])
+
+    def as_fitted(self, data: Floats) -> Floats:
+        return np.where(np.arange(data.shape[1]) < self.model.bins, data, self.model.data)
+
+    def log_likelihood(self, truth: Floats, data: Floats) -> Floats:
+        counts, thetas = np.split(data, [self.model.bins], axis=1)
+        rates = np.maximum(self.model.rates(np.where(self.drawn, thetas, truth)), 0.0)
+        return np.asarray(-special.kl_div(counts, rates).sum(axis=1))
+
+
+class HybridHypotheses(Hypotheses):
+    """Hypotheses whose toys come from the priors."""
+
+    source: PriorPredictive
+
+    def __init__(self, model: Model, options: Calculation) -> None:
+        if options.calculator == "asymptotic":
+            raise InputError("A hybrid limit always needs toys. Set the calculator to auto or toys.")
+        super().__init__(model, options)
+        self.source = PriorPredictive(model)
+
+    def truth(self, mu: float) -> Floats:
+        """Free factors have no prior. They are fitted with the other parameters at their priors' centres."""
+        model, theta = self.model, super().truth(mu)
+        start = np.where(self.source.drawn, model.start, theta)
+        start[model.poi] = self.null if model.blind else mu
+        fit = minimise(model, model.data, start, self.box.fixing(self.source.drawn), held=model.poi)
+        if self.options.asimov == "post-fit" and np.isfinite(fit.deviance[0]):
+            theta = with_value(fit.parameters[0], model.poi, mu)
+        return theta

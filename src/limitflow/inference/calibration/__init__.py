@@ -1,0 +1,1 @@
+"""Tests of a method on toys: its coverage, its bias and its pulls."""

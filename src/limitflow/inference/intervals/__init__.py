@@ -1,0 +1,1 @@
+"""Two-sided intervals and joint regions."""

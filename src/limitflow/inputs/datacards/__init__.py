@@ -1,1 +1,0 @@
-"""Datacards of CMS Combine, as pyhf workspaces."""

@@ -1,1 +1,0 @@
-"""The two formats of ROOT's HistFactory, XML and HS3, in and out."""

@@ -1,0 +1,80 @@
+"""Two models as one likelihood, with a common POI."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from limitflow.foundation.problems import Problems, some
+from limitflow.model.edits import luminosity, renamed, with_modifiers, with_settings, without_settings
+from limitflow.model.modifiers import BinUncertainty, Lumi, Modifier, Normfactor, Normsys
+from limitflow.model.specification import Parameter, Specification
+
+
+def combine(
+    first: Specification, second: Specification, correlated: Mapping[str, str], problems: Problems
+) -> Specification:
+    """Join the channels of two models.
+
+    `correlated` maps names of the second to the names of the first that they become. Any other
+    parameter or channel of the second whose name is taken gets a suffix, and so stays separate.
+    """
+    ours, theirs = first.modifiers(), second.modifiers()
+    pois = {own.name: common.name for own, common in zip(second.pois, first.pois, strict=False)}
+    used = {*ours, *(poi.name for poi in first.pois)}
+    names = (
+        {name: _unused(name, {*used, *theirs}) for name in theirs if name in used} | dict(correlated) | pois
+    )
+    second = without_settings(second, second.parameters.keys() - theirs.keys())
+    if names.get("lumi", "lumi") != "lumi" and isinstance(theirs.get("lumi"), Lumi):
+        second = _without_lumi(second, names.pop("lumi"), problems)
+    second = renamed(second, names)
+
+    settings = {name: own for name, own in first.parameters.items() if name in ours}
+    for name, own in second.parameters.items():
+        kept = settings.setdefault(name, own)
+        keys = ("auxdata", "sigmas", "fixed")
+        differing = [key for key in keys if not np.array_equal(getattr(kept, key), getattr(own, key))]
+        if differing and name not in pois.values():
+            message = f"it is to be correlated, but the two measurements differ in its {some(differing)}"
+            problems.error(message, "Make them agree, or leave it uncorrelated.", modifier=name)
+    for name, common in correlated.items():
+        if isinstance(theirs.get(name), BinUncertainty) or isinstance(ours.get(common), BinUncertainty):
+            message = "per-bin uncertainties cannot be correlated between channels"
+            problems.error(message, "Leave it out of `correlate`.", modifier=name)
+
+    own_channels = {channel.name for channel in first.channels}
+    taken = own_channels | {channel.name for channel in second.channels}
+    twice = {own.name: _unused(own.name, taken) for own in second.channels if own.name in own_channels}
+    if twice:
+        remedy = f"The second's counts as other events, named {some(list(twice.values()))}."
+        problems.notice(f"both workspaces have the channel {some(list(twice))}", remedy)
+    second = second.with_channels(twice, lambda channel: replace(channel, name=twice[channel.name]))
+    return replace(
+        first, channels=[*first.channels, *second.channels], parameters=settings, name="combination"
+    )
+
+
+def _without_lumi(model: Specification, name: str, problems: Problems) -> Specification:
+    """Express the luminosity under another name, since a workspace has only one `lumi`."""
+    lumi = model.parameters.get("lumi", Parameter())
+    if lumi.inits is None or lumi.auxdata is None or (lumi.sigmas is None and not lumi.fixed):
+        problems.error("the second workspace lacks its settings", "Add them.", modifier="lumi")
+        return model
+    centre = luminosity(model)
+    modifiers: list[Modifier] = []
+    if centre != 1:
+        modifiers.append(Normfactor(f"{name}_value"))
+        model = with_settings(model, f"{name}_value", fixed=True, inits=[centre], bounds=[[0, 2 * centre]])
+    if lumi.sigmas is not None and not lumi.fixed:
+        modifiers.append(Normsys(name, 1 + lumi.sigmas[0] / centre, 1 - lumi.sigmas[0] / centre))
+        message = f"the second luminosity uncertainty is the normsys '{name}', as a workspace has one `lumi`"
+        problems.notice(message, "It agrees with the Gaussian at ±1σ.")
+    return without_settings(with_modifiers(model, ["lumi"], lambda *_: modifiers), ["lumi"])
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    """Return a new name, too far from the old one to be taken for a slip."""
+    while name in taken:
+        name += "_second"
+    return name

@@ -1,1 +1,0 @@
-"""What the workflow's jobs do. Each rule is one `limitflow stage NAME ANALYSIS` call."""

@@ -1,0 +1,1 @@
+"""Signal points: reading any MODEL, storing it under workspaces/, and making each point ready to fit."""

@@ -1,0 +1,103 @@
+"""All of a model's problems at once."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from limitflow.foundation.errors import InputError
+from limitflow.foundation.options import public
+from limitflow.foundation.problems import Problem, problems_in
+from limitflow.model.layout import Layout
+from limitflow.results.checks import Check
+from limitflow.study.signal_points import SignalPoint, signal_points
+from limitflow.study.sources import (
+    BlindChannels,
+    CardKeywords,
+    CardMasses,
+    DroppedNames,
+    MeasurementName,
+    ModelSource,
+    Patches,
+    PoiName,
+    PointNames,
+    RatesFromHistograms,
+    Reading,
+    RegionNames,
+    read_study,
+)
+
+
+@public
+def check(
+    source: ModelSource,
+    *,
+    patch: Patches = None,
+    point: PointNames = None,
+    region: RegionNames = None,
+    measurement: MeasurementName = None,
+    poi: PoiName = None,
+    blind: BlindChannels = None,
+    mass: CardMasses = None,
+    keywords: CardKeywords = None,
+    drop: DroppedNames = None,
+    rates_from_histograms: RatesFromHistograms = False,
+) -> Check:
+    """List all of a model's problems, at every signal point and without a fit.
+
+    Examples
+    --------
+    >>> check("workspaces/search.json")
+    No problems in 1 model(s).
+    """
+    reading = Reading(patch, region, measurement, blind, mass, keywords, drop, rates_from_histograms)
+    try:
+        points = signal_points(read_study(source, reading), point, measurement, poi)
+    except InputError as error:
+        return _listed(0, [(None, problem) for problem in problems_in(error)])
+    return check_points(points)
+
+
+def check_points(points: Sequence[SignalPoint]) -> Check:
+    return _listed(len(points), [(point.region, problem) for point in points for problem in _examine(point)])
+
+
+def _listed(points: int, found: Iterable[tuple[str | None, Problem]]) -> Check:
+    """Keep each problem for the first point of a region that has it."""
+    distinct: dict[tuple[str | None, Problem], Problem] = {}
+    for region, problem in found:
+        distinct.setdefault((region, replace(problem, file="")), problem)
+    errors = [problem for problem in distinct.values() if problem.severity == "error"]
+    notices = [problem for problem in distinct.values() if problem.severity == "notice"]
+    return Check(not errors, points, errors, notices)
+
+
+def _examine(point: SignalPoint) -> Sequence[Problem]:
+    try:
+        layout = point.unfitted().layout
+    except InputError as error:
+        return problems_in(error)
+    if not point.has_signal:
+        message, remedy = (
+            f"the patch of '{point.name}' adds no signal",
+            "The point is listed without results.",
+        )
+        return [Problem(message, remedy, point.origin, severity="notice")]
+    reasons = _untestable(layout, needs_poi=point.name is not None)
+    return [*(Problem(*reason, point.origin) for reason in reasons), *layout.notices]
+
+
+def _untestable(layout: Layout, *, needs_poi: bool) -> Iterator[tuple[str, str]]:
+    """Yield the reasons why a model that can be fitted gives no limit."""
+    if (poi := layout.poi) is None:
+        if needs_poi:
+            yield "the patch adds a sample, but none has the POI", "Give the signal the POI as a normfactor."
+        return
+    name = layout.parameters.names[poi]
+    if layout.parameters.fixed[poi]:
+        yield f"the POI '{name}' is fixed, so it cannot be tested", 'Remove "fixed" from its settings.'
+    scaled = layout.factors.cell[layout.factors.parameter == poi]
+    moves = poi in layout.histosys.parameter or poi in layout.normsys.parameter
+    if not (moves or layout.cells_with_yield()[scaled].any()):
+        yield (
+            f"the POI '{name}' has no effect, as every yield it scales is zero",
+            "Check the signal's yields.",
+        )

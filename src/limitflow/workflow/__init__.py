@@ -1,0 +1,1 @@
+"""analysis.yaml, and what happens when Snakemake runs it."""

@@ -1,0 +1,1 @@
+"""The bookkeeping that makes a rerun equal a fresh run."""

@@ -1,1 +1,0 @@
-"""pyhf workspaces: checking, flattening, patching, editing and storing them."""
