@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import orjson
 
@@ -177,9 +178,17 @@ def _as_first_release(study: Study) -> Iterator[Study]:
         yield replace(region, source=with_settings(plain, bounded))
         reordered = dict.fromkeys(("channels", "observations", "measurements")) | plain
         yield replace(region, source=with_settings(reordered, as_from_xml))
+        yield replace(region, source=_lo_before_hi(with_settings(reordered, as_from_xml)))
         points = (replace(point, source=sorted(point.patch, key=backwards)) for point in region.points)
         yield replace(region, source=reordered, points=tuple(points))
 
     with suppress(LookupError, TypeError, ValueError):  # a faulty workspace is refused later
         for regions in zip(*map(forms, study.regions), strict=True):
             yield replace(study, regions=regions)
+
+
+def _lo_before_hi(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return list(map(_lo_before_hi, value)) if isinstance(value, list) else value
+    keys = ("lo", "hi") if value.keys() == {"lo", "hi"} else value
+    return {key: _lo_before_hi(value[key]) for key in keys}
