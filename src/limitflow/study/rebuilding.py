@@ -190,5 +190,5 @@ def _as_first_release(study: Study) -> Iterator[Study]:
 def _lo_before_hi(value: Any) -> Any:
     if not isinstance(value, dict):
         return list(map(_lo_before_hi, value)) if isinstance(value, list) else value
-    keys = ("lo", "hi") if value.keys() == {"lo", "hi"} else value
+    keys = reversed(value) if list(value) in (["hi", "lo"], ["hi_data", "lo_data"]) else value
     return {key: _lo_before_hi(value[key]) for key in keys}
