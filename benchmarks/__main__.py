@@ -13,13 +13,14 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import calculators, features, minima, processes, scaling, standings, toy_studies
+from benchmarks import calculators, datacards, features, minima, processes, scaling, standings, toy_studies
 from benchmarks.inputs import DATA, MODELS, benchmark
 from benchmarks.race import JOBS, OURS, Race
 from benchmarks.tables import Table
 from benchmarks.timing import LIMITFLOW, command
 
 SECTIONS = {
+    "datacards": datacards.datacards,
     "commands": processes.commands,
     "workflow": processes.workflow,
     "studies": toy_studies.studies,
@@ -31,7 +32,7 @@ SECTIONS = {
 }
 ALL = (*JOBS, *SECTIONS)
 DEFAULT = tuple(name for name in ALL if name not in ("robustness", "minima", "auto"))
-PACKAGES = ("limitflow", "numba", "pyhf", "jax", "cabinetry", "nextstat")
+PACKAGES = ("limitflow", "numba", "pyhf", "jax", "cabinetry", "nextstat", "hep-combine")
 
 
 def main() -> int:

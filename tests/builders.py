@@ -40,7 +40,7 @@ def workspace(channels, parameters=()):
 
 
 def as_workspace(model):
-    return lf.convert(model).document
+    return lf.convert(model, to="limitflow").document
 
 
 def differences(function, theta, step=1e-5):

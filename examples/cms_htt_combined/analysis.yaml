@@ -6,7 +6,6 @@ model: ../../../shared/data/cms_mssm_htt/200/combined.txt
 masses: [90, 100, 110, 120, 130, 140, 160, 180, 200, 250, 350, 400, 450, 500, 600, 700, 800, 900,
          1000, 1200, 1400, 1600, 1800, 2000, 2300, 2600, 2900, 3200]
 rates_from_histograms: true  # the card's `rate` line holds the signal yields of mass 200
-drop: [CMS_htt_ttbarShape_13TeV]  # a shapeU line, which a pyhf workspace cannot express
 
 inference:
   calculator: asymptotic

@@ -15,7 +15,7 @@ from scipy import stats
 
 import limitflow as lf
 from limitflow.engine.reference import reference_rates, reference_twice_nll
-from limitflow.model.constraints import CONSTRAINTS
+from limitflow.model.constraints import BIFURCATED, CONSTRAINTS
 from limitflow.model.specification import Parameter
 
 each_constraint = pytest.mark.parametrize("kind", CONSTRAINTS.values(), ids=lambda kind: type(kind).__name__)
@@ -25,7 +25,8 @@ def with_constraint(kind):
     """A model whose factor `top_norm` has this constraint, around 1.1."""
     specification, width = lf.load(random_workspace(1)).specification, 30.0 if kind.is_count else 0.2
     auxdata = kind.asimov(np.array([1.1]), np.array([width]))
-    settings = Parameter(constraint=kind, auxdata=auxdata, **{kind.width_key: [width]})
+    asymmetry = [1.7] if kind is BIFURCATED else None
+    settings = Parameter(constraint=kind, auxdata=auxdata, asymmetry=asymmetry, **{kind.width_key: [width]})
     return lf.load(replace(specification, parameters={**specification.parameters, "top_norm": settings}))
 
 
@@ -59,6 +60,7 @@ def test_a_constraint_has_the_value_and_the_derivatives_of_its_definition(kind):
 def test_the_prior_of_a_constraint_is_its_likelihood(kind):
     model = with_constraint(kind)
     own = [model.index("top_norm")]
+    kind = kind.with_asymmetry(model.constraints.asymmetry[own])
     auxdata, width = model.constraints.auxdata[own], model.constraints.width[own]
     levels = np.linspace(0.0, 1.0, 20_001)[1:-1]
     thetas = kind.prior_quantile(levels, auxdata, width)
@@ -69,21 +71,30 @@ def test_the_prior_of_a_constraint_is_its_likelihood(kind):
 
 
 UNCOMPILED = """
+import sys
+from pathlib import Path
+
 import limitflow as lf
 from builders import random_workspace, wild_workspace
+from random_cards import random_card
 
-for workspace in (random_workspace(1), *map(wild_workspace, range(8))):
-    model = lf.load(workspace)
+models = [lf.load(workspace) for workspace in (random_workspace(1), *map(wild_workspace, range(8)))]
+for seed in range(3):
+    models.append(lf.load(random_card(seed, Path(sys.argv[1]))[0], mass=125))
+for model in models:
     best = lf.fit(model)
-    print(best.twice_nll, best.parameters["mu"].error or 0.0)
+    print(best.twice_nll, best.parameters[best.poi].error or 0.0)
 """
 
 
-def test_the_kernels_run_as_python_where_every_index_is_checked():
+def test_the_kernels_run_as_python_where_every_index_is_checked(tmp_path):
     def numbers(**environment):
         folder = Path(__file__).parents[1]
         done = subprocess.run(
-            [sys.executable, "-c", UNCOMPILED], cwd=folder, env=os.environ | environment, capture_output=True
+            [sys.executable, "-c", UNCOMPILED, tmp_path],
+            cwd=folder,
+            env=os.environ | environment,
+            capture_output=True,
         )
         assert done.returncode == 0, done.stderr.decode()
         return list(map(float, done.stdout.split()))

@@ -1,9 +1,11 @@
 """Each kind of datacard line against Combine's formula for it, on simulated histograms."""
 
+import gzip
 import json
 
 import numpy as np
 import pytest
+import uproot
 from builders import as_workspace
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -12,7 +14,6 @@ from scipy.stats import poisson
 
 import limitflow as lf
 from limitflow.cli.main import run
-from limitflow.formats.combine import auto_mc_stats as statistics
 from limitflow.formats.root.writing import write_histograms
 from limitflow.study.loading import load_points
 from limitflow.study.sources import Reading, read_study
@@ -96,21 +97,21 @@ def test_log_normals(load):
 )
 def test_gamma_is_a_poisson_measurement(load, line, events, weight):
     model = load(COUNTING.replace("4    2 ", f"4    {events * weight} ") + f"side {line}\n")
-    name = next(name for name in model.names if name.startswith("side"))
 
     def expected(mean):
         in_control = 2 * mean if line.endswith("2") else 8
         return -2 * poisson.logpmf([7, 50, events], [7 + weight * mean, 40 + in_control, mean]).sum()
 
     for mean in (0.3, 2.0, 6.5):
-        assert model.twice_nll(at(model, **{name: mean / max(events, 1)})) == pytest.approx(expected(mean))
+        assert model.twice_nll(at(model, side=mean)) == pytest.approx(expected(mean))
 
 
 def test_rate_params_with_wildcards_ranges_and_constraints(load):
     model = load(COUNTING + "k rateParam * t?p 1.2 [0, 3]\nf rateParam SR qcd 1\nf param 2 0.5\n")
     assert model.box.upper[model.index("k")] == 3
     assert rates(model)["CR"] == pytest.approx(1.2 * 40 + 8)
-    assert rates(model, k=1, f=-1.6)["SR"] == pytest.approx(7 + 2 * (2 - 1.6 * 0.5))
+    assert rates(model, k=1, f=1.2)["SR"] == pytest.approx(7 + 2 * 1.2)
+    assert (model.start[model.index("f")], model.box.upper[model.index("f")]) == (2, 2 + 4 * 0.5)
 
 
 def test_a_rate_param_without_a_range_is_not_capped(load):
@@ -138,9 +139,7 @@ def test_negative_bins_are_floored_and_the_rate_kept(load):
     assert rates(model)["SR"] == pytest.approx(SIGNAL + TOP + np.array([9, 0, 2]) * 10 / 11)
 
 
-@pytest.mark.parametrize("most_exact", [0, statistics.MOST_EXACT_CELLS])
-def test_mc_statistics_follow_the_normalisations(load, monkeypatch, most_exact):
-    monkeypatch.setattr(statistics, "MOST_EXACT_CELLS", most_exact)
+def test_mc_statistics_follow_the_normalisations(load):
     model = load(TEMPLATES + "* autoMCStats 0\n")
 
     def combine(r):
@@ -159,14 +158,9 @@ def test_mc_statistics_follow_the_normalisations(load, monkeypatch, most_exact):
 
 def test_sparse_bins_get_poisson_constraints_with_whole_counts(load):
     model = load(TEMPLATES + "SR autoMCStats 10\n")
-    parameters = model.layout.parameters
-    floating = {
-        name: model.constraints.auxdata[i] for i, name in enumerate(model.names) if not parameters.fixed[i]
-    }
-    assert {name: count for name, count in floating.items() if "poisson" in name} == pytest.approx(
-        {"stat_SR_top_poisson[2]": 4}
-    )
-    assert "stat_SR_qcd_bin2" in floating  # its error is above its yield
+    counted = np.flatnonzero(model.constraints.is_count)
+    assert {model.names[i]: model.constraints.auxdata[i] for i in counted} == {"prop_binSR_bin2_top": 4}
+    assert "prop_binSR_bin2_qcd" in model.names  # a Gaussian, since its error is above its yield
 
 
 def test_each_mass_is_a_point_on_one_background(folder, load):
@@ -230,17 +224,54 @@ def test_edits(load):
     assert model.box.fixed[model.index("acc")]
 
 
-def test_the_inexpressible_is_refused_unless_dropped(load, caplog):
-    card = (
-        COUNTING
-        + "flat lnU - 2 - - -\nabcd rateParam SR qcd @0/@1 a,b\nbad group = flat\nbad group += abcd\n"
-    )
-    with pytest.raises(lf.InputError, match=r"(?s)line 15: 'abcd'.*--drop abcd.*line 14: 'flat'"):
-        load(card)
-    assert load(card, drop=["fl*", "abcd"]).names == load(card, drop="bad").names == ("r",)
-    assert "Dropped on purpose: abcd, flat." in caplog.text
+def test_parts_can_be_dropped_on_purpose(load, caplog):
+    card = COUNTING + "flat lnU - 2 - - -\nk rateParam SR qcd 1\nbad group = flat\nbad group += k\n"
+    assert set(load(card).names) == {"r", "flat", "k"}
+    assert load(card, drop=["fl*", "k"]).names == load(card, drop="bad").names == ("r",)
+    assert "Dropped on purpose" in caplog.text
     with pytest.raises(lf.InputError, match=r"no 'flatt' to drop\. Did you mean 'flat'"):
         load(card, drop=["bad", "flatt"])
+
+
+def test_formulas_and_external_arguments(load):
+    lines = "a extArg 2 [0,5]\nc extArg 4 [const]\nabcd rateParam SR qcd (@0^2/TMath::Sqrt(@1)) a,c\n"
+    model = load(COUNTING + lines)
+    assert rates(model, a=3)["SR"] == pytest.approx(7 + 2 * 9 / 2)
+    assert model.box.fixed[model.index("c")]
+
+
+def test_a_gzipped_card_is_read(folder, load):
+    (folder / "card.txt.gz").write_bytes(gzip.compress(COUNTING.encode()))
+    assert as_workspace(lf.load(folder / "card.txt.gz")) == as_workspace(load(COUNTING))
+
+
+def test_shapes_in_a_table_equal_those_in_histograms(folder, load):
+    columns = {("sig", "nominal"): SIGNAL, ("top", "nominal"): TOP, ("qcd", "nominal"): QCD}
+    columns |= {("top", "jesUp"): UP, ("top", "jesDown"): DOWN, ("data_obs", "nominal"): DATA}
+    rows = [f"SR,{name},{side},{i},{x},0" for (name, side), own in columns.items() for i, x in enumerate(own)]
+    (folder / "shapes.csv").write_text("\n".join(["channel,process,systematic,bin,sum_w,sum_ww", *rows]))
+    card = TEMPLATES + "jes shape - 1 -\n"
+    line = "shapes * * shapes.csv {0}nominal,{1} {0}$SYSTEMATIC,{1}".format(
+        "$CHANNEL:$PROCESS:", "sum_w:sum_ww"
+    )
+    table = load(line + card[card.index("\nbin SR") :])
+    assert rates(table, jes=0.6)["SR"] == pytest.approx(rates(load(card), jes=0.6)["SR"])
+
+
+def test_the_cycle_that_is_listed_first_is_read_as_in_root(tmp_path, caplog):
+    with uproot.recreate(tmp_path / "h.root") as file:
+        for name, count in (("data_obs", 9), ("s", 2), ("b", 5), ("b", 50)):
+            file[name] = np.array([float(count)]), np.arange(2.0)
+    lines = "shapes * * h.root $PROCESS", "bin a", "observation -1", "bin a a", "process s b", "process 0 1"
+    (tmp_path / "card.txt").write_text("\n".join([*lines, "rate -1 -1"]))
+    assert rates(lf.load(tmp_path / "card.txt"))["a"] == [7]
+    assert "h.root:b;1" in caplog.text
+
+
+def test_maps_give_each_process_its_strength(load):
+    model = load(COUNTING, map=[".*/sig:a[1,-5,5]", 'SR/qcd:b=expr;;b("@0*@0",a)'])
+    assert rates(model, a=2)["SR"] == pytest.approx(2 * 3 + 4 + 4 * 2)
+    assert model.names[model.poi] == "a"
 
 
 def test_all_problems_are_reported_at_once(folder):
@@ -265,11 +296,13 @@ def test_all_problems_are_reported_at_once(folder):
         (COUNTING.replace("SR  CR\n", "SR  CRR\n"), "line 7: the channel 'CR' has no observation"),
         (COUNTING.replace("rate ", "a lnN 1.1 - - - -\nrate "), "line 12: 'a' stands above `rate`"),
         (COUNTING + "a lnN 1.1 - - - - 1.2", "6 entries for 5 columns"),
-        (COUNTING + "a lnN 1.1 - - - -\na lnN 1.1 - - - -", "line 15: .* on line 14 already"),
+        (COUNTING + "a lnN 1.1 - - - -\na lnU 1.1 - - - -", "line 15: line 14 gives 'a' another constraint"),
+        (COUNTING + "k rateParam * top @0/@1 a,b", "line 14: its formula has 'a', which no line defines"),
+        (COUNTING + "a extArg 0\nk rateParam * top 1/@0 a", "line 15: .*'k' is undefined at the start"),
+        (COUNTING + "a extArg 1\nk rateParam * top 1/2*@0 a", "rounds 1/2 down"),
+        (COUNTING + "a extArg 1\nc constr @0-1 a 0.1", "line 15: Combine ignores a constr"),
         (COUNTING + "a lnN -0.1/0.1 - - - -", "not positive"),
-        (COUNTING + "a shape 1 - - - -", "no histograms to vary"),
-        (COUNTING + "a param 0 1", "which no rateParam has"),
-        (COUNTING + "r rateParam * top 1", "signal strength"),
+        (COUNTING + "r lnN 1.1 - - - -", "signal strength"),
         (COUNTING + "g group = lumi", "line 14: the group 'g' lists 'lumi'"),
         (COUNTING + COUNTING, "belongs above"),
         (TEMPLATES.replace("shapes *", "shape *"), "Did you mean 'shapes'"),
@@ -278,7 +311,7 @@ def test_all_problems_are_reported_at_once(folder):
             "line 9: .*no histogram 'SR/top_jerDown'. Did you mean 'SR/top_jesDown'",
         ),
         (TEMPLATES.replace("observation -1", "observation 80"), "line 4: 'SR' observes 80"),
-        (TEMPLATES.replace("$CHANNEL/$PROCESS ", "w:$PROCESS "), "RooWorkspace"),
+        (TEMPLATES.replace("$CHANNEL/$PROCESS ", "w:$PROCESS ") + "a lnM", "^[^\n]*RooWorkspace[^\n]*$"),
         ("hello", "no line `rate`"),
     ],
 )

@@ -125,16 +125,12 @@ def test_what_a_format_cannot_hold_is_refused_before_anything_is_written(tmp_pat
     with pytest.raises(lf.InputError, match="XML cannot hold the 'auxdata' of 'jes'"):
         lf.convert(lf.load(shifted), to="xml", output=tmp_path)
     assert value_of(lf.load(lf.convert(lf.load(shifted), to="hs3").document), "auxdata", "jes") == 0.5
-
-    empty = counting(5, 4, 1, modifier("side", "shapesys", [4]))
-    empty["measurements"][0]["config"]["parameters"] = [{"name": "side", "auxdata": [0]}]
-    with pytest.raises(lf.InputError, match="'auxdata' of 'side'"):
-        lf.convert(lf.load(empty), to="hs3", output=tmp_path / "model.json")
     assert not list(tmp_path.iterdir())
 
 
 def test_convert_prints_json(data, capsys):
-    assert run(["convert", str(data / "combine_cards" / "datacard-1-counting-experiment.txt")]) == 0
+    card = data / "combine_cards" / "datacard-1-counting-experiment.txt"
+    assert run(["convert", str(card), "--to", "pyhf"]) == 0
     assert pyhf.Workspace(json.loads(capsys.readouterr().out)).model().config.poi_name == "r"
 
 
@@ -162,7 +158,7 @@ def inside_measurement(text):
 def test_xml_has_roots_meaning(load_xml):
     model = load_xml(TOP.replace('Lumi="1"', 'Lumi="3"'))
     assert model.rates(model.start) == pytest.approx([3 * 27, 3 * 26])
-    assert model.jacobian(model.start)[:, model.index("lumi")] == pytest.approx([2, 6])
+    assert model.jacobian(model.start)[:, model.index("lumi")] == pytest.approx([27, 26])
     assert value_of(model, "width", "lumi") == pytest.approx(0.06)
     assert value_of(model, "kinds", "alpha_lumi") == "normsys"
     assert value_of(model, "fixed", "staterror_SR[0]")
@@ -203,13 +199,13 @@ def test_a_mistyped_xml_setting_is_refused(load_xml):
         load_xml(inside_measurement('<ParamSetting Const="True">alpha_jse</ParamSetting>'))
 
 
-def test_constraint_terms_are_reported_or_refused(load_xml, caplog):
-    load_xml(inside_measurement('<ConstraintTerm Type="Gamma" RelativeUncertainty=".3">jes</ConstraintTerm>'))
-    assert "Gamma <ConstraintTerm> becomes a Gaussian of the same width: jes" in caplog.text
-    uniform = inside_measurement('<ConstraintTerm Type="Uniform">jes</ConstraintTerm>')
-    with pytest.raises(lf.InputError, match=r"'jes' is a variation without a constraint.*--drop jes"):
-        load_xml(uniform)
-    assert "jes" not in load_xml(uniform, drop="jes").names
+@pytest.mark.parametrize(
+    ("kind", "notice"), [("Gamma", "leaves a HistoSys as it is"), ("NoConstraint", "does nothing")]
+)
+def test_constraint_terms_that_root_ignores_get_a_notice(load_xml, caplog, kind, notice):
+    term = f'<ConstraintTerm Type="{kind}" RelativeUncertainty=".3">jes</ConstraintTerm>'
+    assert profile(load_xml(inside_measurement(term))) == profile(load_xml())
+    assert notice in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -260,18 +256,32 @@ def test_hs3_errors_are_relative_and_run_along_the_first_axis(document):
     )
 
 
-def test_hs3_refuses_and_reports(document, caplog):
-    background_modifiers(document)[1]["interpolation"] = 1
-    lf.load(document)
-    assert "pyhf's interpolation: jes" in caplog.text
+@pytest.mark.parametrize(
+    ("code", "alpha", "factor"),
+    [
+        ("lin", 0.5, 1.05),
+        ("lin", -2, 0.8),
+        ("log", 0.5, 1.1**0.5),
+        (2, 0.5, 1.05),
+        (6, 2, 1.2),
+        (4, -2, 0.81),
+    ],
+)
+def test_hs3_interpolation_codes(document, code, alpha, factor):
+    background_modifiers(document)[1]["interpolation"] = code
+    model = lf.load(document)
+    theta = model.start.copy()
+    theta[model.index("jes")] = alpha
+    assert model.rates(theta) == pytest.approx(1 + factor * np.array([10, 20, 30, 40]))
 
-    document["distributions"][1]["sigma"] = 100
-    background_modifiers(document).append({"name": "eft", "type": "custom"})
-    with pytest.raises(
-        lf.InputError, match=r"(?s)'jes' is without a unit Gaussian.*'eft' is a modifier of type"
-    ):
+
+def test_hs3_custom_modifiers_may_depend_on_the_axis(document):
+    background_modifiers(document).append({"name": "tilt", "type": "custom"})
+    with pytest.raises(lf.InputError, match="'tilt' is neither a function nor a parameter"):
         lf.load(document)
-    assert "jes" not in lf.load(document, drop=["jes", "eft"]).names
+    document["functions"] = [{"name": "tilt", "type": "generic_function", "expression": "1+mu*obs_x_SR"}]
+    model = lf.load(document)
+    assert model.rates(model.start) == pytest.approx([16, 51, 106, 181])
 
 
 def paths(value, above=()):

@@ -2,7 +2,6 @@
 
 from math import log, sqrt
 
-import pytest
 from pytest import approx
 
 import limitflow as lf
@@ -33,5 +32,4 @@ def test_a_free_factor_can_be_given_a_constraint():
     settings = {"k": Parameter(constraint=NORMAL, auxdata=[1.0], sigmas=[0.1])}
     model = lf.load(Specification([scaled("k", 100.0, 100.0)], [Poi("k")], settings))
     assert lf.fit(model).parameters["k"].error == approx(0.1 / sqrt(2), rel=1e-4)
-    with pytest.raises(lf.InputError, match="pyhf"):
-        lf.convert(model)
+    assert lf.fit(lf.load(lf.convert(model, to="limitflow").document)).twice_nll == lf.fit(model).twice_nll

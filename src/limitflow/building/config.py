@@ -15,7 +15,7 @@ from limitflow.building.sections import (
     Entries,
     Free,
     Histograms,
-    McStatistics,
+    McStatisticsRule,
     PoiSection,
     Prune,
     SampleSection,
@@ -45,7 +45,7 @@ class HistogramAnalysis(Section):
     poi: PoiSection = Field(default_factory=PoiSection)
     free: dict[str, Free] = Field(default={})
     uncertainties: dict[str, Entries] = Field(default={})
-    mc_statistics: McStatistics = Field(default_factory=McStatistics)
+    mc_statistics: McStatisticsRule = Field(default_factory=McStatisticsRule)
     prune: Prune = Field(default_factory=Prune)
     negative_bins: Literal["keep", "zero"] = "keep"
 

@@ -162,7 +162,7 @@ class Uncertainty(EffectSection):
         return self.shape or any(settings) or self.keep != "both"
 
 
-class McStatistics(Section):
+class McStatisticsRule(Section):
     enabled: bool = True
     threshold: RelativeSize = 0.0
     signal: Literal["separate", "shared"] = "separate"

@@ -81,9 +81,10 @@ def convert() -> click.Command:
 
 
 def init() -> click.Command:
+    from limitflow.study.sources import Reading
     from limitflow.workflow.first_draft import init
 
-    reading = [keyword for keyword in _of(lf.load) if keyword.name not in ("point", "poi")]
+    reading = [keyword for keyword in _of(lf.load) if keyword.name in Reading._fields]
     return command(init, [keywords_of(init)["sources"], *reading], partial(call, init))
 
 

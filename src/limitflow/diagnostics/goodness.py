@@ -54,7 +54,7 @@ def gof(
     alive = layout.cells_with_yield()
     bins, acting = (
         np.unique(layout.cell_bin[alive]),
-        np.unique(layout.factors.parameter[alive[layout.factors.cell]]),
+        layout.acting_on(alive),
     )
     free = ~best.box.fixed & ~layout.constraints.is_constrained
     resting = int(np.count_nonzero((free & at_bound(best.values, best.box))[acting]))

@@ -22,6 +22,7 @@ Groups = Annotated[
 _BY_KIND = {
     "staterror": "per-bin statistics",
     "shapesys": "per-bin statistics",
+    "mc_statistics": "per-bin statistics",
     "lumi": "luminosity",
     "normfactor": "free factors",
     "shapefactor": "free factors",
@@ -30,7 +31,7 @@ _BY_KIND = {
 
 def matching(model: Model, patterns: str | Sequence[str]) -> Bools:
     """Mark the parameters that names or shell patterns select. A per-bin name selects all its bins."""
-    stems = [name.rpartition("[")[0] or name for name in model.names]
+    stems = model.layout.parameters.stems
     selected = np.zeros(len(stems), bool)
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         fitting = {stem for stem in set(stems) if stem == pattern or fnmatchcase(stem, pattern)}
@@ -46,7 +47,9 @@ def categories(model: Model, nuisances: Ints, groups: Mapping[str, str | Sequenc
     """Return the user's groups, then the other nuisances by their kind or by a shared prefix like `JET_`."""
     chosen = {label: nuisances[matching(model, patterns)[nuisances]] for label, patterns in groups.items()}
     rest = np.setdiff1d(nuisances, np.concatenate([nuisances[:0], *chosen.values()])).tolist()
-    kinds = model.layout.parameters.kinds
+    kinds = list(model.layout.parameters.kinds)
+    for index in np.flatnonzero(model.constraints.is_constrained):
+        kinds[index] = "constrained" if _BY_KIND.get(kinds[index]) == "free factors" else kinds[index]
     prefixes = {index: model.names[index].partition("_")[0] for index in rest if kinds[index] not in _BY_KIND}
     shared = {prefix for prefix, count in Counter(prefixes.values()).items() if count > 1 and not groups}
     members = {label: indices.tolist() for label, indices in chosen.items()}

@@ -15,7 +15,7 @@ from limitflow.inference.bounds import active_bounds
 from limitflow.inference.fitting import fit
 from limitflow.inference.intervals.minos import minos_interval
 from limitflow.inference.profile import Profile
-from limitflow.model.layout import FactorTable
+from limitflow.model.layout import FactorTable, FormulaTable
 from limitflow.results.base import finite
 from limitflow.results.diagnostics import PerChannel, Strength
 
@@ -44,8 +44,12 @@ def per_channel(model: LoadedModel) -> PerChannel:
     [0.8, 1.3]
     """
     layout, poi = model.layout, model.poi
-    if layout.parameters.kinds[poi] != "normfactor":
-        raise InputError(f"{layout.origin}: a fit per channel needs a POI that is a normfactor.")
+    formulas = layout.formulas
+    in_formulas = formulas.tape.needed_for(np.append(formulas.value, formulas.penalty), len(model.names))
+    if layout.parameters.kinds[poi] != "normfactor" or in_formulas[poi]:
+        raise InputError(
+            f"{layout.origin}: a fit per channel needs a POI that is a normfactor, and in no formula."
+        )
     combined, physical = released_fit(model), fit(model).values
     without, signal = (
         model.rates(with_value(physical, poi, value))
@@ -109,6 +113,7 @@ def _split(model: Model, channels: Ints) -> Model:
     own[channels] = np.arange(count)
     cells, parameters = layout.factors.cell, layout.factors.parameter
     channel = np.searchsorted(layout.channel_start, layout.cell_bin[cells], "right") - 1
+    formulas, tape = layout.formulas, layout.formulas.tape
     split = replace(
         layout,
         parameters=copied(layout.parameters),
@@ -116,6 +121,13 @@ def _split(model: Model, channels: Ints) -> Model:
         pois={},
         normsys=replace(layout.normsys, parameter=layout.normsys.parameter + count),
         histosys=replace(layout.histosys, parameter=layout.histosys.parameter + count),
+        mc_statistics=replace(layout.mc_statistics, parameter=layout.mc_statistics.parameter + count),
+        formulas=FormulaTable(
+            replace(tape, left=tape.left + count, right=tape.right + count),
+            formulas.cell,
+            formulas.value + count,
+            formulas.penalty + count,
+        ),
         factors=FactorTable(cells, np.where(parameters == model.poi, own[channel], parameters + count)),
     )
     data = np.concatenate([model.data[: model.bins], model.data[model.bins :][source]])

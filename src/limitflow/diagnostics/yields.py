@@ -101,15 +101,19 @@ def _half_differences(model: Model, theta: Floats, steps: Floats) -> sparse.csr_
 
     The parameters of one per-bin modifier touch different cells, so they all move at once.
     """
-    factors, cell_count = model.layout.factors, model.layout.nominal.size
-    stems, family = np.unique([name.rpartition("[")[0] or name for name in model.names], return_inverse=True)
+    layout, cell_count = model.layout, model.layout.nominal.size
+    in_formulas = layout.formulas.tape.needed_for(layout.formulas.value, theta.size)
+    stems, family = np.unique(
+        np.where(in_formulas, model.names, layout.parameters.stems), return_inverse=True
+    )
     entries = []
     for stem in range(stems.size):
         step = np.where(family == stem, steps, 0.0)
         difference = (model.yields(theta + step) - model.yields(theta - step)) / 2.0
         owner = np.full(cell_count, np.argmax(family == stem))
-        per_cell = family[factors.parameter] == stem
-        owner[factors.cell[per_cell]] = factors.parameter[per_cell]
+        for table in (layout.factors, layout.mc_statistics):
+            per_cell = family[table.parameter] == stem
+            owner[table.cell[per_cell]] = table.parameter[per_cell]
         moved = np.flatnonzero(difference)
         entries.append((difference[moved], moved, owner[moved]))
     values, cells, parameters = map(np.concatenate, zip(*entries, strict=True))

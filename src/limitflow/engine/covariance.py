@@ -41,12 +41,10 @@ class Covariance:
         self._blocks_shape = (packed.bins, depth)
 
         gradient, bounded = model.compiled.work.objective.gradient.copy(), at_bound(theta, box)
-        is_empty = (data[: packed.bins] < AT_WALL) & (
-            model.compiled.work.rates.total[: packed.bins] < AT_WALL
-        )
+        is_empty = (data[: model.bins] < AT_WALL) & (model.compiled.work.rates.total[: model.bins] < AT_WALL)
         moving = ~box.fixed & ~bounded
         walls, normals = _walls(model, theta, np.flatnonzero(is_empty), moving)
-        multipliers = np.zeros(packed.bins)
+        multipliers = np.zeros(model.bins)
         if walls.size:
             multipliers[walls] = np.linalg.lstsq(normals[:, moving].T, gradient[moving])[0]
             products = 0.5 * model.compiled.differentiate(data, theta, probes, multipliers)

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+from collections.abc import Sequence
 from dataclasses import fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -30,10 +31,17 @@ class Model:
     constraint). `box` has the model's bounds, except that a free POI has no upper one.
     """
 
-    def __init__(self, specification: Specification, layout: Layout, point: str | None = None) -> None:
+    def __init__(
+        self,
+        specification: Specification,
+        layout: Layout,
+        point: str | None = None,
+        band: Sequence[float] = (-2, -1, 0, 1, 2),
+    ) -> None:
         parameters = layout.parameters
         self.specification, self.layout, self.point = specification, layout, point
         self.origin, self.names, self.constraints = layout.origin, parameters.names, layout.constraints
+        self.band = tuple(band)  # where expected limits are, in standard deviations
         self.blind = specification.blind  # the channels whose counts are placeholders
         self.projected_from: Model | None = None  # the same analysis at its real luminosity
         self.bins = layout.observed.size
@@ -100,7 +108,7 @@ class Model:
         return (
             np.repeat(parts.sample_factor, np.diff(self.layout.sample_start))
             * parts.cell_factor
-            * parts.cell_shape
+            * (parts.cell_shape + parts.mc_shift)
         )
 
     def floored_samples(self, theta: Floats) -> list[int]:
@@ -122,9 +130,17 @@ class Model:
     @cached_property
     def digest(self) -> str:
         """Identifies the likelihood and its data."""
-        layout = self.layout
-        parts = (layout.parameters, layout.constraints, layout.normsys, layout.histosys, layout.factors)
+        layout, formulas = self.layout, self.layout.formulas
+        parts: tuple[Any, ...] = (
+            layout.parameters,
+            layout.constraints,
+            layout.normsys,
+            layout.histosys,
+            layout.factors,
+        )
+        parts += (layout.morphing, layout.mc_statistics, formulas.tape)
         values = [getattr(part, field.name) for part in parts for field in fields(part)]
+        values += [layout.cell_weight, formulas.cell, formulas.value, formulas.penalty]
         earlier = self.projected_from and self.projected_from.digest
         digest = hashlib.sha256(repr((layout.pois, self.blind, earlier)).encode())
         for value in (self.data, layout.nominal, layout.cell_bin, layout.sample_start, *values):
@@ -159,8 +175,9 @@ class Model:
     def jacobian_parts(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return the columns of the first, shared parameters, and the one entry of each later column."""
         self.compiled.differentiate(self.data, theta)
-        shared, values = self.compiled.packed.shared, self.compiled.work.derivatives.jacobian.copy()
-        return values[: self.bins * shared].reshape(self.bins, shared), values[(self.bins + 1) * shared :]
+        packed, values = self.compiled.packed, self.compiled.work.derivatives.jacobian.copy()
+        shared, local = packed.shared, values[packed.bins * packed.shared :]
+        return values[: self.bins * shared].reshape(self.bins, shared), local[shared : packed.parameters]
 
 
 LoadedModel = Annotated[Model, Option("What `load` returns.")]

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import IO, Any
 
 from limitflow.formats.compression import DAMAGE, check_compression, decompressed, is_compressed, opened
-from limitflow.formats.pyhf.documents import looks_like_json
 from limitflow.foundation.errors import InputError
 from limitflow.foundation.files import find, read_file
 from limitflow.foundation.size_limits import SizeLimit
@@ -31,11 +30,10 @@ def is_archive(content: bytes) -> bool:
     return is_compressed(content) or content.startswith(_ZIP + b"\x03\x04") or content[257:262] == b"ustar"
 
 
-def is_compressed_json(content: bytes, origin: str) -> bool:
-    if not is_compressed(content):
-        return False
-    start = decompressed(content, origin, first=512)
-    return b"\0" not in start and looks_like_json(start)  # a tar header is padded with zeros
+def compressed_text(content: bytes, origin: str) -> bytes:
+    """Return the start of a compressed text, or nothing for an archive."""
+    start = decompressed(content, origin, first=512) if is_compressed(content) else b""
+    return b"" if b"\0" in start else start  # a tar header is padded with zeros
 
 
 def archive_members(content: bytes, origin: str) -> Members:

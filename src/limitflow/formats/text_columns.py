@@ -13,7 +13,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, takewhile
+from itertools import chain, dropwhile, takewhile
 from pathlib import Path
 
 from limitflow.foundation.errors import InputError
@@ -68,9 +68,7 @@ class TextColumn:
 
 def read_columns(path: Path, names: Sequence[re.Pattern[str]], example: str) -> list[TextColumn]:
     """Read the table whose header has one of the `names`. Titles, comments and empty rows are passed over."""
-    text = read_file(path, SizeLimit.TEXT_SIZE).decode("utf-8-sig", errors="replace")
-    numbered = enumerate(unicodedata.normalize("NFKC", text).splitlines(), start=1)
-    lines = [(number, line) for number, line in numbered if line.strip(' \t,;|"')]
+    lines = _lines(path)
     above = takewhile(lambda entry: not _ROW.fullmatch(entry[1]), lines[:_HEADER_WITHIN])
     for start, (_, line) in reversed(list(enumerate(above))):  # a title may hold the same words
         separator = next((mark for mark in _SEPARATORS if mark in line), " ")
@@ -84,6 +82,46 @@ def read_columns(path: Path, names: Sequence[re.Pattern[str]], example: str) -> 
                 if heading
             ]
     raise InputError(f"{path}: found no header. Save it as UTF-8 text that starts like `{example}`.")
+
+
+def read_matrix(path: Path) -> tuple[list[list[float]], list[list[str]]]:
+    """Read the rows that end in a number. Return their numbers, and the words that stand before those."""
+    lines = [(number, line) for number, line in _lines(path) if not line.lstrip().startswith(("#", "`"))]
+    separator = next((mark for mark in _SEPARATORS if lines and mark in lines[-1][1]), " ")
+    rows, words = {}, {}
+    for number, line in lines:
+        cells = _split(line.rstrip(" " + separator).lower().replace("−", "-"), separator)
+        if _NUMERIC.fullmatch(cells[-1]):
+            rows[number] = list(dropwhile(lambda cell: not _NUMERIC.fullmatch(cell), cells))
+            words[number] = cells[: -len(rows[number])]
+        elif rows and any(map(_NUMERIC.fullmatch, cells)):
+            raise InputError(f"{path}, line {number}: '{cells[-1][:60]}' is no number. Correct or remove it.")
+    width = len(list(rows.values())[-1]) if rows else 0
+    if len(rows) > 1 and len(rows[min(rows)]) == width - 1:  # numbers as headings, beside an empty corner
+        del rows[min(rows)]
+    if not rows:
+        raise InputError(f"{path}: found no rows that end in a number. Put any labels first.")
+    if ragged := [number for number, cells in rows.items() if len(cells) != width]:
+        raise InputError(
+            f"{path}, line {ragged[0]}: each row needs as many numbers as the last. Complete it."
+        )
+    mark = _decimal_mark(list(chain(*rows.values())), separator)
+    columns = (
+        TextColumn(path, f"column {index + 1}", "", None, list(cells), list(rows), mark).numbers
+        for index, cells in enumerate(zip(*rows.values(), strict=True))
+    )
+    matrix = [list(row) for row in zip(*columns, strict=True)]
+    for number, row in zip(rows, matrix, strict=True):
+        if None in row:
+            raise InputError(f"{path}, line {number}: a cell is empty. Write its number.")
+    return matrix, [words[number] for number in rows]
+
+
+def _lines(path: Path) -> list[tuple[int, str]]:
+    """Return those that are not empty, with their numbers."""
+    text = read_file(path, SizeLimit.TEXT_SIZE).decode("utf-8-sig", errors="replace")
+    numbered = enumerate(unicodedata.normalize("NFKC", text).splitlines(), start=1)
+    return [(number, line) for number, line in numbered if line.strip(' \t,;|"')]
 
 
 def _split(line: str, separator: str, *, header: bool = False) -> list[str]:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from limitflow.formats.root.histogram_files import Histogram
+from limitflow.formats.root.histogram_files import Histogram, RootFiles
 from limitflow.foundation.errors import InputError, suggest
 from limitflow.foundation.patterns import matches
 from limitflow.foundation.problems import ModelError, Problem, Problems, some
@@ -45,9 +45,9 @@ class Translation:
             self.error(place, f"{error.filename} cannot be read ({error.strerror})", "Check the path.")
 
     def refuse(self, place: str, name: str, what: str, remedy: str) -> None:
-        """Record a part of the model that a workspace cannot express."""
+        """Record a part of the model that cannot be read."""
         option = f"To leave it out on purpose, give --drop {name} (in analysis.yaml: drop: [{name}])."
-        self.error(place, f"'{name}' is {what}, which a pyhf workspace cannot express", f"{remedy} {option}")
+        self.error(place, f"'{name}' is {what}, which limitflow cannot read", f"{remedy} {option}")
 
     def drops(self, name: str, *aliases: str) -> bool:
         """Tell whether the user asked to leave a part out, by its name or an alias, and note it if so."""
@@ -72,6 +72,13 @@ class Translation:
             self.error("", f"there is no '{wish}' to drop", suggest(wish, self._droppable))
         self.raise_errors()
         return tuple(f"{change}: {some(list(names))}." for change, names in self._notes.items())
+
+
+def files_as_in_root(translation: Translation) -> RootFiles:
+    change = (
+        "As in Combine and ROOT, the cycle that the file lists first is read, although it has a newer one"
+    )
+    return RootFiles(lambda name: translation.note(change, name))
 
 
 def binning_of(histogram: Histogram) -> Binning:

@@ -19,6 +19,8 @@ class SizeLimit(Enum):
     YAML_NODES = (1_000_000, "YAML values, counting every use of an alias")
     COPIED_SIZE = (50 * _MB, "bytes copied by the `copy` operations of one patch")
     HISTOGRAM_SIZE = (256 * _MB, "bytes in an unpacked ROOT histogram")
+    FORMULA_SIZE = (1_000_000, "characters in a formula")
+    FORMULA_NESTING = (50, "levels of nesting in a formula")
     SERIES = (100_000, "masses in a series")
     BINS = (1_000_000, "bins")
     FACTORS = (50_000_000, "factors, counting each bin of each sample that one multiplies")

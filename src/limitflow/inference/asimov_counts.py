@@ -47,16 +47,14 @@ def open_channels(model: Model) -> Model:
     The parameters stay. Those without a constraint that no open bin measures are fixed.
     """
     layout, hidden = model.layout, _hidden(model)
-    shapes, is_open = layout.histosys, ~hidden[layout.cell_bin]
+    is_open = ~hidden[layout.cell_bin]
     fixed = layout.parameters.fixed | _unmeasured(layout, is_open)
-    moves = is_open[shapes.cell]
     control = replace(
         layout,
         observed=np.where(hidden, 0.0, model.data[: model.bins]),
-        nominal=layout.nominal * is_open,
+        cell_weight=layout.cell_weight * is_open,
         parameters=replace(layout.parameters, fixed=fixed),
         constraints=replace(layout.constraints, auxdata=model.data[model.bins :]),
-        histosys=replace(shapes, up=shapes.up * moves, down=shapes.down * moves),
     )
     return _with_layout(model, control, ())
 
@@ -69,9 +67,7 @@ def _hidden(model: Model) -> Bools:
 
 def _unmeasured(layout: Layout, cells: Bools) -> Bools:
     """Tell which parameters have no constraint and act on none of these cells."""
-    unmeasured = ~layout.constraints.is_constrained
-    unmeasured[layout.factors.parameter[(cells & layout.cells_with_yield())[layout.factors.cell]]] = False
-    return unmeasured
+    return ~layout.constraints.is_constrained & ~layout.acting_on(cells)
 
 
 def _background_fit(model: Model) -> Floats:
@@ -91,4 +87,4 @@ def _with_layout(model: Model, layout: Layout, blind: tuple[str, ...]) -> Model:
         counts,
         lambda channel: replace(channel, observed=counts[channel.name], is_blind=channel.name in blind),
     )
-    return Model(specification, layout, model.point)
+    return Model(specification, layout, model.point, model.band)

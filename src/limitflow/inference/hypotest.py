@@ -78,7 +78,7 @@ def cls_at(tested: Hypotheses, mu: float) -> CLs:
         test = ToyTest(tested, [mu - tested.null], [0], "cls")
 
         def estimate(sample: WeightedToys) -> tuple[PValues, float]:
-            p = test.p_values(sample, 0, BAND)
+            p = test.p_values(sample, 0, model.band)
             # `precision` is that of a limit, which varies the less with CLs the smaller that is.
             errors = p.error / np.maximum(2.0, -0.7 * p.log_p(True))
             return p, max(errors[0], errors[_MEDIAN])
@@ -106,7 +106,10 @@ def cls_at(tested: Hypotheses, mu: float) -> CLs:
 
 
 def _by_formulae(tested: Hypotheses, mu: float) -> PValues:
-    rows = [asymptotic.observed_log_p(tested, mu), *(asymptotic.expected_log_p(tested, mu, k) for k in BAND)]
+    rows = [
+        asymptotic.observed_log_p(tested, mu),
+        *(asymptotic.expected_log_p(tested, mu, k) for k in tested.model.band),
+    ]
     log_clsb, log_clb = np.array(rows).T
     return PValues(log_clsb, log_clb, np.zeros(len(rows)), ())
 
@@ -144,7 +147,7 @@ def cls_curve(
     tested = Hypotheses(model, options)
     needs_toys = exclusion_needs_toys(tested)
     if mus is None:
-        ends = [asymptotic.expected_limit(tested, 1 - cl, k) for k in BAND]
+        ends = [asymptotic.expected_limit(tested, 1 - cl, k) for k in tested.model.band]
         ends.append(asymptotic.observed_limit(tested, 1 - cl))
         top = max((end - tested.null for end in ends if end < inf), default=10.0 * tested.scale)
         mus = (tested.null + 1.15 * top * np.linspace(0.0, 1.0, 16 if needs_toys else 61) ** 1.3).tolist()
@@ -153,7 +156,7 @@ def cls_curve(
         test = ToyTest(tested, [mu - tested.null for mu in values], range(len(values)), "curve")
         sample = test.mixture.sample(toys or FIRST_TOYS)
         report_failures(model, sample.failed_data, 2 * sample.toys)
-        tests = [test.p_values(sample, column, BAND) for column in range(len(values))]
+        tests = [test.p_values(sample, column, model.band) for column in range(len(values))]
     else:
         tests = [_by_formulae(tested, mu) for mu in values]
     curves = np.exp([p.log_p(True) for p in tests]).T

@@ -77,8 +77,10 @@ class Hypotheses:
     def asimov(self, mu: float) -> Profile:
         """Return the profile of a hypothesis' Asimov data, whose best fit is known."""
         theta = self.truth(mu)
-        exact = Minima.known(theta, 0.0)
-        return Profile(self.model, self.model.expected_data(theta), self.model.poi, self.box, exact)
+        model, data = self.model, self.model.expected_data(theta)
+        has_penalty = model.layout.formulas.penalty.size > 0  # which pulls the fit away from the truth
+        best = minimise(model, data, theta, self.box) if has_penalty else Minima.known(theta, 0.0)
+        return Profile(model, data, model.poi, self.box, best)
 
     @cached_property
     def background(self) -> Profile:

@@ -129,7 +129,7 @@ def _plan(
 ) -> tuple[Hypotheses, Any, ToyLimits | None]:
     """Return the fits, the asymptotic limits, and the toys that are to replace them, if any."""
     tested, ratio = Hypotheses(model, options), method in ("cls", "hybrid")
-    sigmas = [*BAND, *([-z_value(float(np.log(min_power)))] if method == "pcl" else [])]
+    sigmas = [*model.band, *([-z_value(float(np.log(min_power)))] if method == "pcl" else [])]
     # From the highest down: a second valley of the likelihood shows first far from the best fit.
     limits = [asymptotic.expected_limit(tested, 1 - cl, k, ratio=ratio) for k in reversed(sigmas)]
     limits = [asymptotic.observed_limit(tested, 1 - cl, ratio=ratio), *reversed(limits)]

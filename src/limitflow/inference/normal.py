@@ -10,6 +10,7 @@ import scipy
 
 #: The expected band, from the lowest limit to the highest, in standard deviations.
 BAND = (-2, -1, 0, 1, 2)
+BANDS = {"sigma": BAND, "percent": tuple(map(NormalDist().inv_cdf, (0.025, 0.16, 0.5, 0.84, 0.975)))}
 
 
 def log_tail(z: float) -> float:

@@ -1,8 +1,9 @@
 """The profile likelihood of one dataset in one parameter."""
 
 from bisect import bisect
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from math import copysign, inf, isnan, sqrt
+from math import copysign, inf, isnan, nan, sqrt
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from limitflow.inference.inversion import ACCURACY, solve_rising
 LOWER = 1e-5
 #: A fit that ends this far above the minimum is approached in steps that grow at most by LEAP.
 FAR_ABOVE, LEAP = 50.0, 8.0
+#: On Asimov data, a search up to this rise, a little past the +2σ limit, stands for all lower values.
+SURVEYED_RISE = 15.0
 
 
 class Profile:
@@ -25,7 +28,10 @@ class Profile:
         self.free = free.required(model.origin, "the fit")
         self._values: list[float] = []
         self._fits: list[Minima] = []
-        self._rugged = False
+        self._rugged = self._is_hasty = False
+        self._unconfirmed: set[float] = set()  # where the search for other minima was skipped
+        self._is_exact = free.deviance[0] == 0.0  # as for Asimov data
+        self._searched_up_to = -inf
 
     @property
     def best(self) -> float:
@@ -33,10 +39,21 @@ class Profile:
 
     def fit_at(self, value: float) -> Minima:
         """Return the conditional fit. Its deviance is inf if the value makes the data impossible."""
-        place = bisect(self._values, value)
+        place, known = bisect(self._values, value), None
+        is_thorough = not (self._is_hasty or self._is_surveyed(value))
         if place > 0 and self._values[place - 1] == value:
-            return self._fits[place - 1]
-        fit = minimise(self.model, self.data, self._start(value), self.box, held=self.index)
+            if not (is_thorough and value in self._unconfirmed):
+                return self._fits[place - 1]
+            _, known = self._values.pop(place - 1), self._fits.pop(place - 1)
+        start = self._start(value) if known is None else known.parameters[0]
+        search = Search.THOROUGH if is_thorough else Search.SCREENED
+        fit = minimise(self.model, self.data, start, self.box, held=self.index, search=search)
+        if is_thorough:
+            self._unconfirmed.discard(value)
+            if fit.deviance[0] < SURVEYED_RISE:
+                self._searched_up_to = max(self._searched_up_to, value)
+        else:
+            self._unconfirmed.add(value)
         self._rugged = self._rugged or fit.valleys[0] > 1
         if self._approach(value, fit) or self._rugged:
             fit = self._lowest(value, fit)
@@ -55,6 +72,25 @@ class Profile:
                 self.model.origin, "the fit"
             )
         return fit
+
+    def _is_surveyed(self, value: float) -> bool:
+        """Data that the model fits exactly get further valleys only as the value moves away."""
+        return self._is_exact and not self._rugged and self.best <= value <= self._searched_up_to
+
+    def _confirm(self, answer: float) -> bool:
+        """Search thoroughly where the fit nearest to an answer was made. Say whether nothing changed."""
+        if not self._values:
+            return True
+        value = min(
+            self._values,
+            key=lambda own: abs(own - answer) if abs(answer) < inf else -own * copysign(1.0, answer),
+        )
+        before = self._fits[bisect(self._values, value) - 1].deviance[0], self.free
+        return bool(self.fit_at(value).deviance[0] > before[0] - LOWER) and self.free is before[1]
+
+    def _forget_unconfirmed(self) -> None:
+        kept = [i for i, value in enumerate(self._values) if value not in self._unconfirmed]
+        self._values, self._fits = [self._values[i] for i in kept], [self._fits[i] for i in kept]
 
     def fits_near(self, *values: float) -> Floats:
         """Return the free fit, and the conditional fit so far that is nearest to each finite value."""
@@ -139,7 +175,33 @@ class Profile:
             return sqrt(value), side * slope / (2.0 * sqrt(value)) if value > 1e-8 else 0.0
 
         room = min(abs(bound - best), farthest)
-        distance = solve_rising(root, sqrt(rise), abs(guess), bound=room, accuracy=accuracy) if room else 0.0
+
+        def solve() -> float:
+            distance = solve_rising(root, sqrt(rise), abs(guess), bound=room, accuracy=accuracy)
+            return bound if distance == room else best + side * distance
+
+        answer = solved_on([self], solve) if room else bound
         if self.best != best:  # a lower minimum turned up
             return self.crossing(rise, guess, accuracy=accuracy, farthest=farthest)
-        return bound if distance == room else best + side * distance
+        return answer
+
+
+def solved_on(profiles: Sequence[Profile], solve: Callable[[], float]) -> float:
+    """Find a value of the parameter with quick fits, and search for other minima only there.
+
+    If that finds a lower one, solve again with a thorough search in every fit.
+    """
+    try:
+        for profile in profiles:
+            profile._is_hasty = True
+        answer = solve()
+    except ComputationError:
+        answer = nan
+    finally:
+        for profile in profiles:
+            profile._is_hasty = False
+    if not isnan(answer) and all(profile._confirm(answer) for profile in profiles):
+        return answer
+    for profile in profiles:
+        profile._forget_unconfirmed()
+    return solve()

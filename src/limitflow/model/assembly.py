@@ -12,13 +12,16 @@ import numpy as np
 from limitflow.foundation.arrays import Floats, Ints
 from limitflow.foundation.problems import Problems, repeated, some
 from limitflow.foundation.size_limits import SizeLimit
+from limitflow.model import factor_tables
 from limitflow.model.feasibility import check_rates
 from limitflow.model.floors import announce_floors
-from limitflow.model.layout import FactorTable, HistosysTable, Layout, NormsysTable
-from limitflow.model.modifiers import Histosys, Lumi, Modifier, Normfactor, Normsys
-from limitflow.model.numbering import PER_BIN, ParameterSets, PlacedSample, parameter_sets
+from limitflow.model.formula_assembly import FormulaValues, formulas_in_use
+from limitflow.model.layout import HistosysTable, Layout, MorphingTable, NormsysTable
+from limitflow.model.modifiers import Histosys, Modifier, Normfactor, Normsys, Shapefactor
+from limitflow.model.numbering import ParameterSets, parameter_sets
 from limitflow.model.parameter_settings import apply_settings, check_unused, find_pois
-from limitflow.model.specification import Channel, Poi, Sample, Specification
+from limitflow.model.sample_arrays import PlacedSample
+from limitflow.model.specification import Channel, Poi, Sample, Specification, modifier_names
 
 
 def assemble(
@@ -54,21 +57,46 @@ def _assemble(model: Specification, problems: Problems, elsewhere: Callable[[], 
     sizes = {name: found[0].arrays.nominal.size for name, found in by_channel.items() if found}
     SizeLimit.BINS.enforce(sum(sizes.values()), problems.file)
     counts = [_counts(channel, sizes.get(channel.name), problems) for channel in channels]
-    sets = parameter_sets(samples, problems)
+    sets, order = _parameters(model, samples, problems)
     if not is_whole or len(samples) < len(model.samples):
         problems.raise_errors()  # what follows would blame the settings for the samples that were left out
     can_be_built = all(map(len, counts)) and not any(problem.sample for problem in problems.errors)
     apply_settings(model.parameters, sets, problems)
     check_unused(model, sets, problems, elsewhere)
-    pois = find_pois(model.pois, sets, problems)
-    if not can_be_built:
+    pois = find_pois(model.pois, sets, order, problems)
+    formulas = FormulaValues(model.parameters, order, sets.parameters, problems)
+    _check_formula_sizes(samples, formulas, problems)
+    if order or not can_be_built:
         problems.raise_errors()
 
-    layout = _layout(problems.file, sizes, np.concatenate(counts), samples, sets, pois)
+    layout = _layout(problems.file, sizes, np.concatenate(counts), samples, sets, formulas, pois)
     check_rates(layout, problems)
     announce_floors(layout, problems)
     problems.raise_errors()
     return replace(layout, notices=tuple(problems.found))
+
+
+def _parameters(
+    model: Specification, samples: Sequence[PlacedSample], problems: Problems
+) -> tuple[ParameterSets, list[str]]:
+    """Return the parameters, and the names of the formulas in the order of their use."""
+    has_formulas = any(own.formula for own in model.parameters.values())
+    used = modifier_names(model.samples) if has_formulas else set()
+    order, inputs = formulas_in_use(model.parameters, used, problems)
+    declared = {*model.parameters, *(poi.name for poi in model.pois)}
+    return parameter_sets(samples, order, [name for name in inputs if name in declared], problems), order
+
+
+def _check_formula_sizes(
+    samples: Sequence[PlacedSample], formulas: FormulaValues, problems: Problems
+) -> None:
+    for channel, sample, _, arrays in samples if formulas.values else ():
+        for kind, size in ((Normfactor, 1), (Shapefactor, arrays.nominal.size)):
+            for name in arrays.names[kind]:
+                if name in formulas.values and len(formulas.values[name]) != size:
+                    message = f"the {kind.kind} needs {size} formula(s), and has {len(formulas.values[name])}"
+                    remedy = "Give a normfactor one, and a shapefactor one for each bin."
+                    problems.error(message, remedy, channel=channel, sample=sample, modifier=name)
 
 
 def _usable_samples(channel: Channel, problems: Problems) -> list[PlacedSample]:
@@ -112,6 +140,7 @@ def _layout(
     observed: Floats,
     samples: Sequence[PlacedSample],
     sets: ParameterSets,
+    formulas: FormulaValues,
     pois: dict[int, Poi],
 ) -> Layout:
     arrays = [sample.arrays for sample in samples]
@@ -133,6 +162,8 @@ def _layout(
         return np.asarray(numbers[_starts(list(map(len, names)))[owners(field)] + joined(field)])
 
     shifted_cells = sample_start[owners("up")] + joined("shape_bin")
+    factors, cell_weight = factor_tables.factors(samples, sample_start, sets, origin)
+    morphings = [own.morphing for own in arrays]
     return Layout(
         origin=origin,
         channels=tuple(sizes),
@@ -144,36 +175,33 @@ def _layout(
         is_signal=np.array([sample.is_signal for sample in samples]),
         cell_bin=np.arange(sample_start[-1]) + shift,
         nominal=joined("nominal"),
+        cell_weight=cell_weight,
         parameters=sets.parameters,
         constraints=sets.constraints,
         pois=pois,
         normsys=NormsysTable(
-            owners("hi"), parameters_of(Normsys, "rate_modifier"), joined("hi"), joined("lo")
+            owners("hi"),
+            parameters_of(Normsys, "rate_modifier"),
+            joined("hi"),
+            joined("lo"),
+            joined("is_lognormal"),
         ),
         histosys=HistosysTable(
-            shifted_cells, parameters_of(Histosys, "shape_modifier"), joined("up"), joined("down")
+            shifted_cells,
+            parameters_of(Histosys, "shape_modifier"),
+            joined("up"),
+            joined("down"),
+            joined("width"),
         ),
-        factors=_factors(samples, sample_start, sets, origin),
+        factors=factors,
+        formulas=factor_tables.formula_factors(samples, sample_start, formulas),
+        morphing=MorphingTable(
+            np.array([-np.inf if own.floor is None else own.floor for own in morphings], float),
+            np.array([own.keeps_total for own in morphings]),
+            np.array([own.is_logarithmic for own in morphings]),
+        ),
+        mc_statistics=factor_tables.gaussian_terms(sample_start, sets),
     )
-
-
-def _factors(
-    samples: Sequence[PlacedSample], sample_start: Ints, sets: ParameterSets, origin: str
-) -> FactorTable:
-    uses = []  # the sample, its first parameter, and the step from one bin's parameter to the next
-    for index, (channel, _, _, arrays) in enumerate(samples):
-        for kind in (Lumi, Normfactor):
-            uses += [(index, sets.first[name], 0) for name in arrays.names[kind]]
-        for per_bin in PER_BIN:
-            uses += [(index, sets.first_in_channel[name, channel], 1) for name in arrays.names[per_bin]]
-    owner, first, step = np.array(uses, dtype=np.int64).reshape(-1, 3).T
-    sizes = np.diff(sample_start)[owner]
-    SizeLimit.FACTORS.enforce(int(sizes.sum()), origin)
-    use = np.repeat(np.arange(owner.size), sizes)
-    offset = np.arange(use.size) - _starts(sizes.tolist())[use]
-    cell = sample_start[owner[use]] + offset
-    order = np.argsort(cell, kind="stable")
-    return FactorTable(cell[order], (first[use] + step[use] * offset)[order])
 
 
 def _starts(sizes: list[int]) -> Ints:

@@ -19,7 +19,7 @@ def combine(
     `correlated` maps names of the second to the names of the first that they become. Any other
     parameter or channel of the second whose name is taken gets a suffix, and so stays separate.
     """
-    ours, theirs = first.modifiers(), second.modifiers()
+    ours, theirs = _by_name(first), _by_name(second)
     pois = {own.name: common.name for own, common in zip(second.pois, first.pois, strict=False)}
     used = {*ours, *(poi.name for poi in first.pois)}
     names = (
@@ -33,7 +33,7 @@ def combine(
     settings = {name: own for name, own in first.parameters.items() if name in ours}
     for name, own in second.parameters.items():
         kept = settings.setdefault(name, own)
-        keys = ("auxdata", "sigmas", "fixed")
+        keys = ("auxdata", "sigmas", "factors", "fixed", "constraint", "is_constrained", "formula")
         differing = [key for key in keys if not np.array_equal(getattr(kept, key), getattr(own, key))]
         if differing and name not in pois.values():
             message = f"it is to be correlated, but the two measurements differ in its {some(differing)}"
@@ -53,6 +53,12 @@ def combine(
     return replace(
         first, channels=[*first.channels, *second.channels], parameters=settings, name="combination"
     )
+
+
+def _by_name(model: Specification) -> dict[str, Modifier | None]:
+    """Return the names of the modifiers, and those that only formulas use."""
+    formulas = (name for name, own in model.parameters.items() if own.formula)
+    return {**dict.fromkeys([*sorted(model.formula_inputs()), *formulas]), **model.modifiers()}
 
 
 def _without_lumi(model: Specification, name: str, problems: Problems) -> Specification:

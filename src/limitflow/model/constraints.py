@@ -18,6 +18,7 @@ from limitflow.foundation.arrays import Bools, Floats, Ints
 
 class Constraint(ABC):
     code: ClassVar[int]  # stands for the kind in arrays
+    name: ClassVar[str]  # and in files
     width_key: ClassVar[str] = "sigmas"  # the setting of a `Parameter` that gives the width
     #: A count is drawn and fitted like a bin. Any other datum has the standard deviation `width`.
     is_count: ClassVar[bool] = False
@@ -50,6 +51,10 @@ class Constraint(ABC):
         """Return the lowest `twice_nll`, from which the kernels count."""
         return self.twice_nll(self.estimate(auxdata, width)[0], auxdata, width)
 
+    def with_asymmetry(self, asymmetry: Floats) -> "Constraint":
+        """Return the kind as it is for parameters of these asymmetries."""
+        return self
+
     def draw(self, asimov: Floats, width: Floats, rng: np.random.Generator) -> Floats:
         """Return the data of toys, unless they are counts."""
         return asimov + width * rng.standard_normal(asimov.shape)
@@ -58,7 +63,7 @@ class Constraint(ABC):
 class NormalConstraint(Constraint):
     """Normal(auxdata; θ, width)."""
 
-    code = 1
+    code, name = 1, "normal"
 
     def asimov(self, theta: Floats, width: Floats) -> Floats:
         return theta
@@ -79,7 +84,7 @@ class NormalConstraint(Constraint):
 class PoissonConstraint(Constraint):
     """Poisson(auxdata; θ τ), where the width is τ. As a prior, it is a gamma distribution."""
 
-    code, width_key, is_count = 2, "factors", True
+    code, name, width_key, is_count = 2, "poisson", "factors", True
 
     def asimov(self, theta: Floats, width: Floats) -> Floats:
         return theta * width
@@ -103,8 +108,43 @@ class PoissonConstraint(Constraint):
         return saturated_twice_nll(auxdata)
 
 
-NORMAL, POISSON = NormalConstraint(), PoissonConstraint()
-CONSTRAINTS = {kind.code: kind for kind in (NORMAL, POISSON)}
+class BifurcatedConstraint(NormalConstraint):
+    """A Gaussian with the width `width` for θ below the datum, and `asymmetry` times that above."""
+
+    code, name = 3, "bifurcated"
+
+    def __init__(self, asymmetry: Floats | float = 1.0) -> None:
+        self.asymmetry = asymmetry
+
+    def with_asymmetry(self, asymmetry: Floats) -> Constraint:
+        return BifurcatedConstraint(asymmetry)
+
+    def twice_nll(self, theta: Floats, auxdata: Floats, width: Floats) -> Floats:
+        pull = (theta - auxdata) / np.where(theta > auxdata, self.asymmetry * width, width)
+        return np.asarray(pull**2 + 2.0 * np.log(0.5 * (1.0 + self.asymmetry) * width) + log(2.0 * pi))
+
+    def estimate(self, auxdata: Floats, width: Floats) -> tuple[Floats, Floats]:
+        return auxdata, 0.5 * (1.0 + self.asymmetry) * width
+
+    def prior_cdf(self, theta: Floats, auxdata: Floats, width: Floats) -> Floats:
+        pull, ratio = (theta - auxdata) / width, self.asymmetry
+        below, above = scipy.special.ndtr(pull), 0.5 + ratio * (scipy.special.ndtr(pull / ratio) - 0.5)
+        return np.asarray(np.where(pull > 0.0, above, below) * 2.0 / (1.0 + ratio))
+
+    def prior_quantile(self, levels: Floats, auxdata: Floats, width: Floats) -> Floats:
+        area = 0.5 * levels * (1.0 + self.asymmetry) - 0.5  # from the peak
+        ratio = np.where(area > 0.0, self.asymmetry, 1.0)
+        return np.asarray(auxdata + ratio * width * scipy.special.ndtri(0.5 + area / ratio))
+
+    def prior_sigma(self, auxdata: Floats, width: Floats) -> Floats:
+        return np.asarray(width * np.sqrt((1.0 - 2.0 / pi) * (self.asymmetry - 1.0) ** 2 + self.asymmetry))
+
+    def draw(self, asimov: Floats, width: Floats, rng: np.random.Generator) -> Floats:
+        return asimov - self.prior_quantile(rng.random(asimov.shape), np.zeros(width.shape), width)
+
+
+NORMAL, POISSON, BIFURCATED = NormalConstraint(), PoissonConstraint(), BifurcatedConstraint()
+CONSTRAINTS = {kind.code: kind for kind in (NORMAL, POISSON, BIFURCATED)}
 UNCONSTRAINED = 0  # in the place of a code
 
 
@@ -130,12 +170,13 @@ class ConstraintTable:
     codes: Ints
     auxdata: Floats
     width: Floats
+    asymmetry: Floats
 
     @cached_property
     def kinds(self) -> list[tuple[Constraint, Ints]]:
         """Each kind that occurs, with its parameters."""
         listed = ((kind, np.flatnonzero(self.codes == code)) for code, kind in CONSTRAINTS.items())
-        return [(kind, own) for kind, own in listed if own.size]
+        return [(kind.with_asymmetry(self.asymmetry[own]), own) for kind, own in listed if own.size]
 
     @cached_property
     def is_constrained(self) -> Bools:

@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from limitflow.model.modifiers import FAR, Lumi, Modifier, Shapesys, Staterror
+from limitflow.model.constraints import NORMAL, POISSON
+from limitflow.model.formula_words import spelled, substituted
+from limitflow.model.modifiers import FAR, Lumi, McStatistics, Modifier, Normfactor, Shapesys, Staterror
 from limitflow.model.specification import Parameter, Sample, Specification
 
 
@@ -43,10 +45,16 @@ def without_settings(model: Specification, names: Collection[str]) -> Specificat
 def renamed(model: Specification, names: Mapping[str, str]) -> Specification:
     """Give parameters new names."""
     edited = with_modifiers(model, names, lambda modifier, _: [replace(modifier, name=names[modifier.name])])
+    texts = {old: spelled(new) for old, new in names.items()}
+
+    def setting(own: Parameter) -> Parameter:
+        formulas = [substituted(text, texts) for text in own.formulas]
+        return replace(own, formula=formulas[0] if isinstance(own.formula, str) else formulas or None)
+
     return replace(
         edited,
         pois=[replace(poi, name=names.get(poi.name, poi.name)) for poi in model.pois],
-        parameters={names.get(name, name): own for name, own in model.parameters.items()},
+        parameters={names.get(name, name): setting(own) for name, own in model.parameters.items()},
     )
 
 
@@ -54,12 +62,26 @@ def drop_modifiers(model: Specification, names: Collection[str]) -> Specificatio
     """Remove uncertainties. The luminosity is fixed instead, where its value is a factor other than 1."""
     if "lumi" in names and isinstance(model.modifiers().get("lumi"), Lumi) and luminosity(model) != 1:
         model, names = fix_parameter(model, "lumi", luminosity(model), 1), set(names) - {"lumi"}
-    return without_settings(with_modifiers(model, names, lambda *_: []), names)
+    for name in model.formula_inputs() & set(names):  # a formula still needs its value
+        model = fix_parameter(model, name, _centre(model.parameters[name]), 1)
+    gone = set(names) - model.formula_inputs()
+    for name, modifier in model.modifiers().items():
+        if name in gone and isinstance(modifier, Normfactor):  # its central value need not be 1
+            model, gone = fix_parameter(model, name, _centre(model.parameters[name]), 1), gone - {name}
+    return without_settings(with_modifiers(model, gone, lambda *_: []), gone)
+
+
+def _centre(setting: Parameter) -> float:
+    """Return the value that a parameter's constraint prefers."""
+    datum = 0.0 if setting.auxdata is None else setting.auxdata[0]
+    return float(datum if setting.factors is None else datum / setting.factors[0])
 
 
 def drop_channels(model: Specification, names: Collection[str]) -> Specification:
     edited = replace(model, channels=[channel for channel in model.channels if channel.name not in names])
-    return without_settings(edited, model.modifiers().keys() - edited.modifiers().keys())
+    return without_settings(
+        edited, model.modifiers().keys() - edited.modifiers().keys() - model.formula_inputs()
+    )
 
 
 def luminosity(model: Specification) -> float:
@@ -74,17 +96,29 @@ def scale_uncertainties(model: Specification, factors: Mapping[str, float]) -> S
     modifiers = model.modifiers()
     for name in factors.keys() & model.parameters.keys():
         factor, given = factors[name], model.parameters[name]
-        powers = {"sigmas": 1} | (
-            {"factors": -2, "auxdata": -2} if isinstance(modifiers[name], Shapesys) else {}
-        )
+        if given.constraint is POISSON and given.factors is not None:  # its central value stays
+            scaled = {key: np.multiply(getattr(given, key), factor**-2) for key in ("factors", "auxdata")}
+            model = with_settings(model, name, **scaled, bounds=[[0.0, np.inf]] * len(given.factors))
+            continue
+        if given.constraint and given.bounds and given.auxdata is not None and len(given.bounds) == 1:
+            reach = np.subtract(given.bounds[0], given.auxdata[0]) * max(factor, 1.0)
+            model = with_settings(model, name, bounds=[given.auxdata[0] + reach])
+        is_shapesys = isinstance(modifiers.get(name), Shapesys)
+        powers = {"sigmas": 1} | ({"factors": -2, "auxdata": -2} if is_shapesys else {})
         for key, power in powers.items():
             if (values := getattr(given, key)) is not None:
                 model = with_settings(model, name, **{key: np.multiply(values, factor**power)})
-        if isinstance(modifiers[name], Lumi) and factor > 1 and given.bounds and given.auxdata is not None:
+        if (
+            isinstance(modifiers.get(name), Lumi)
+            and factor > 1
+            and given.bounds
+            and given.auxdata is not None
+        ):
             ends = given.auxdata[0] + factor * np.subtract(given.bounds[0], given.auxdata[0])
             model = with_settings(model, name, bounds=[np.maximum(ends, 0.0)])
+    by_effect = [name for name in factors if not model.parameters.get(name, Parameter()).constraint]
     return with_modifiers(
-        model, factors, lambda own, sample: [own.widened(factors[own.name], sample.nominal)]
+        model, by_effect, lambda own, sample: [own.widened(factors[own.name], sample.nominal)]
     )
 
 
@@ -105,11 +139,42 @@ def fix_bin(model: Specification, name: str, value: float, index: int, size: int
 
 
 def parameter_counts(model: Specification) -> dict[str, int]:
-    """Return how many parameters each modifier name has."""
+    """Return how many parameters each name has. Those of MC statistics each have their own name."""
     sizes: dict[str, dict[str, int]] = defaultdict(dict)
     for channel in model.channels:
         for sample in channel.samples:
             for modifier in sample.modifiers:
+                if isinstance(modifier, McStatistics):
+                    sizes |= {name: {"": 1} for name in modifier.parameter_names(sample.name) if name}
+                    continue
                 part = channel.name if isinstance(modifier, Staterror) else ""
                 sizes[modifier.name][part] = len(sample.nominal) if modifier.is_per_bin else 1
-    return {name: sum(parts.values()) for name, parts in sizes.items()}
+    counts = {name: sum(parts.values()) for name, parts in sizes.items()}
+    counts |= dict.fromkeys(sorted(model.formula_inputs() & model.parameters.keys() - counts.keys()), 1)
+    return {
+        name: count for name, count in counts.items() if not model.parameters.get(name, Parameter()).formula
+    }
+
+
+def with_settings_in_use(model: Specification) -> Specification:
+    """Keep only the settings that the samples and the penalties need, less what a variation has anyway."""
+    modifiers, settings = model.modifiers(), dict(model.parameters)
+    needed = [*modifiers, *(poi.name for poi in model.pois)]
+    needed += [name for name, own in settings.items() if own.formula and own.constraint]
+    used: set[str] = set()
+    while needed:
+        if (name := needed.pop()) not in used and name in settings:
+            used.add(name)
+            needed += [
+                own.partition("[")[0] if own not in settings else own for own in settings[name].formula_names
+            ]
+    for name in used & modifiers.keys():
+        own = settings[name]
+        if (
+            not modifiers[name].is_factor
+            and own.constraint is NORMAL
+            and (own.auxdata, own.sigmas) == ([0], [1])
+        ):
+            inits = None if own.inits == [0] else own.inits
+            settings[name] = replace(own, inits=inits, constraint=None, auxdata=None, sigmas=None)
+    return replace(model, parameters={name: own for name, own in settings.items() if name in used})

@@ -11,7 +11,10 @@ from limitflow.model.layout import Layout
 def check_rates(layout: Layout, problems: Problems) -> None:
     """Record bins that have events but no positive rate, or a background that is bound to be negative."""
     factors, inits = layout.factors, layout.parameters.inits
-    yields = layout.nominal.copy()
+    formulas, floors = layout.formulas, layout.morphing.floor[layout.cell_sample]
+    yields = np.maximum(layout.nominal, floors) * layout.cell_weight
+    if formulas.cell.size:
+        np.multiply.at(yields, formulas.cell, np.array(formulas.tape.values(inits))[formulas.value])
     np.multiply.at(yields, factors.cell, inits[factors.parameter])
     background = ~layout.is_signal[layout.cell_sample]
 
@@ -51,12 +54,13 @@ def _highest_rates(layout: Layout, included: Bools) -> Floats:
     parameters, shapes = layout.parameters, layout.histosys
     lower, upper = np.where(parameters.fixed, parameters.inits, [parameters.lower, parameters.upper])
     upper[[poi for poi in layout.pois if not parameters.fixed[poi]]] = np.inf  # that never caps a result
-    ends = np.stack([lower, np.minimum(upper, 1e12), np.clip(0.0, lower, upper)])
+    ends = np.stack([np.maximum(lower, -1e12), np.minimum(upper, 1e12), np.clip(0.0, lower, upper)])
 
     alpha = ends[:, shapes.parameter]
     shifts = np.where(alpha > 0, alpha * shapes.up, alpha * shapes.down)
     cells = layout.nominal.size
     span = layout.nominal + [np.bincount(shapes.cell, end, cells) for end in (shifts.min(0), shifts.max(0))]
+    span = np.maximum(span, layout.morphing.floor[layout.cell_sample]) * layout.cell_weight
     live = included & (span != 0).any(axis=0)
 
     cell, parameter, values = _factor_ranges(layout, np.flatnonzero(live), ends)
@@ -68,7 +72,11 @@ def _highest_rates(layout: Layout, included: Bools) -> Floats:
         highest = np.where(span[1] > 0, reach[1], reach[0]) * span[1]
     changes_sign = cell[kept & (values.min(axis=0) < 0)]
     highest[changes_sign] = np.inf
-    return _per_bin(layout, np.where(live, highest, 0.0))
+    highest[layout.formulas.cell] = np.inf  # no bound is tried for these
+    highest[(layout.morphing.is_logarithmic[layout.cell_sample]) & (layout.nominal > 0)] = np.inf
+    highest = np.where(live, highest, 0.0)
+    highest[layout.mc_statistics.cell[included[layout.mc_statistics.cell]]] = np.inf
+    return _per_bin(layout, highest)
 
 
 def _factor_ranges(layout: Layout, cells: Ints, ends: Floats) -> tuple[Ints, Ints, Floats]:

@@ -6,7 +6,7 @@ a histosys has taken just below zero: a sample of 0.03 events then cancels dozen
 
 import numpy as np
 
-from limitflow.foundation.arrays import Bools, Ints
+from limitflow.foundation.arrays import Bools, Floats, Ints
 from limitflow.foundation.problems import Problems
 from limitflow.model.interpolation import largest_ratio, normsys_roots
 from limitflow.model.layout import Layout, NormsysTable
@@ -15,10 +15,18 @@ from limitflow.model.layout import Layout, NormsysTable
 LARGE_FACTOR = 3.0
 
 
-def floored_cells(layout: Layout) -> Ints:
+def cell_floors(layout: Layout) -> Floats:
+    """Return the least value of each cell's nominal + shifts."""
+    floors = layout.morphing.floor[layout.cell_sample]
+    floors[_cells_at_risk(layout)] = 0.0
+    return np.asarray(floors)
+
+
+def _cells_at_risk(layout: Layout) -> Ints:
     """Return the cells that a histosys moves and a large normsys scales, unless they start below zero."""
     scaled = np.zeros(len(layout.samples), bool)
     scaled[layout.normsys.sample[_is_large(layout.normsys)]] = True
+    scaled &= np.isinf(layout.morphing.floor) & ~layout.morphing.is_logarithmic
     at_risk = scaled[layout.cell_sample] & (layout.nominal >= 0.0)
     return np.unique(layout.histosys.cell[at_risk[layout.histosys.cell]])
 
@@ -28,10 +36,13 @@ def announce_floors(layout: Layout, problems: Problems) -> None:
     normsys = layout.normsys
     if not np.any(largest_ratio(normsys.hi, normsys.lo) > LARGE_FACTOR):
         return
-    floored_samples = layout.cell_sample[floored_cells(layout)]
+    floored_samples = layout.cell_sample[_cells_at_risk(layout)]
     amplifiers = np.flatnonzero(_is_large(normsys) & np.isin(normsys.sample, floored_samples))
     for entries, harm in (
-        (np.unique(normsys_roots(normsys.hi, normsys.lo)[0]), "pyhf's polynomial for it dips below zero"),
+        (
+            np.unique(normsys_roots(normsys.hi, normsys.lo, normsys.is_lognormal)[0]),
+            "pyhf's polynomial for it dips below zero",
+        ),
         (amplifiers, "it would blow up a yield that a histosys has taken below zero"),
     ):
         for entry in entries.tolist():
@@ -46,4 +57,4 @@ def announce_floors(layout: Layout, problems: Problems) -> None:
 
 
 def _is_large(normsys: NormsysTable) -> Bools:
-    return np.maximum(normsys.hi, normsys.lo) > LARGE_FACTOR
+    return (np.maximum(normsys.hi, normsys.lo) > LARGE_FACTOR) & ~normsys.is_lognormal

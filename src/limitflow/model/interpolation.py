@@ -5,20 +5,28 @@ These are the definitions. `engine/kernels/interpolation.py` has the same functi
 
 import numpy as np
 
-from limitflow.foundation.arrays import Floats, Ints
+from limitflow.foundation.arrays import Bools, Floats, Ints
 
 #: No `normsys_polynomial` dips below zero while both factors lie within this ratio of 1.
 HARMLESS_RATIO = 5.0
+#: A lognormal blends its two sides up to this α.
+LOGNORMAL_WIDTH = 0.5
 
 
-def histosys_shift(alpha: Floats, up: Floats, down: Floats) -> Floats:
+def histosys_shift(alpha: Floats, up: Floats, down: Floats, width: Floats | float = 1.0) -> Floats:
     """Return the shift of a yield by pyhf's code 4p, where `up` is hi - nominal and `down` nominal - lo.
 
-    Beyond ±1 the shift is linear. Within, a polynomial rounds off the corner of |α|.
+    Beyond ±width the shift is linear. Within, a polynomial rounds off the corner of |α|.
     """
-    polynomial = (15.0 * alpha**2 - 10.0 * alpha**4 + 3.0 * alpha**6) / 8.0
-    smooth_abs = np.where(np.abs(alpha) < 1.0, polynomial, np.abs(alpha))
+    x = alpha / width
+    polynomial = width * (15.0 * x**2 - 10.0 * x**4 + 3.0 * x**6) / 8.0
+    smooth_abs = np.where(np.abs(x) < 1.0, polynomial, np.abs(alpha))
     return (up + down) / 2 * alpha + (up - down) / 2 * smooth_abs
+
+
+def lognormal_factor(alpha: Floats, hi: Floats, lo: Floats) -> Floats:
+    """Return Combine's lnN, whose logarithm moves like a histosys."""
+    return np.exp(histosys_shift(alpha, np.log(hi), -np.log(lo), LOGNORMAL_WIDTH))
 
 
 def normsys_factor(alpha: Floats, hi: Floats, lo: Floats) -> Floats:
@@ -39,9 +47,9 @@ def normsys_polynomial(hi: Floats, lo: Floats) -> Floats:
     return polynomial
 
 
-def normsys_roots(hi: Floats, lo: Floats) -> tuple[Ints, Floats]:
+def normsys_roots(hi: Floats, lo: Floats, is_lognormal: Bools) -> tuple[Ints, Floats]:
     """Return the entry and the alpha of each place where a polynomial crosses zero."""
-    suspects = np.flatnonzero(largest_ratio(hi, lo) > HARMLESS_RATIO)
+    suspects = np.flatnonzero((largest_ratio(hi, lo) > HARMLESS_RATIO) & ~is_lognormal)
     if not suspects.size:
         return suspects, np.empty(0)
     # The roots in 1 / alpha are the eigenvalues of a companion matrix.

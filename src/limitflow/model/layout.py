@@ -14,6 +14,7 @@ from limitflow.foundation.arrays import Bools, Floats, Ints
 from limitflow.foundation.problems import Problem
 from limitflow.model.constraints import ConstraintTable
 from limitflow.model.specification import Poi
+from limitflow.model.tape import Tape
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,7 @@ class ParameterTable:
     """One entry per parameter, with the model's settings applied."""
 
     names: tuple[str, ...]  # `name[i]` for per-bin parameters
+    stems: tuple[str, ...]  # the name of the modifier
     kinds: tuple[str, ...]  # of the modifier; "histosys" where a normsys shares the name
     inits: Floats
     lower: Floats
@@ -37,6 +39,7 @@ class NormsysTable:
     parameter: Ints
     hi: Floats
     lo: Floats
+    is_lognormal: Bools
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +48,9 @@ class HistosysTable:
 
     cell: Ints
     parameter: Ints
-    up: Floats  # hi - nominal
+    up: Floats  # hi - nominal, or the same of their logarithms
     down: Floats  # nominal - lo
+    width: Floats
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +59,34 @@ class FactorTable:
 
     cell: Ints
     parameter: Ints
+
+
+@dataclass(frozen=True, slots=True)
+class FormulaTable:
+    """The *values* are the parameters, and then the nodes of the tape."""
+
+    tape: Tape
+    cell: Ints  # one entry per cell and formula that multiplies it
+    value: Ints
+    penalty: Ints  # the values whose squares add to -2 ln L
+
+
+@dataclass(frozen=True, slots=True)
+class MorphingTable:
+    """One entry per sample."""
+
+    floor: Floats  # -inf without one
+    keeps_total: Bools
+    is_logarithmic: Bools
+
+
+@dataclass(frozen=True, slots=True)
+class McTable:
+    """One entry per cell with a Gaussian term of MC statistics, sorted by parameter."""
+
+    cell: Ints
+    parameter: Ints
+    error: Floats
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,12 +101,16 @@ class Layout:
     is_signal: Bools  # (samples,)
     cell_bin: Ints  # (cells,)
     nominal: Floats  # (cells,)
+    cell_weight: Floats  # (cells,) a constant factor
     parameters: ParameterTable
     constraints: ConstraintTable
     pois: dict[int, Poi]  # by parameter. A background-only model lacks those that it names.
     normsys: NormsysTable
     histosys: HistosysTable
     factors: FactorTable
+    formulas: FormulaTable
+    morphing: MorphingTable
+    mc_statistics: McTable
     notices: tuple[Problem, ...] = ()  # what is accepted, but worth saying
 
     @property
@@ -90,7 +126,18 @@ class Layout:
         """Say which cells are not zero for all values of the parameters."""
         shapes, has_yield = self.histosys, self.nominal != 0.0
         has_yield[shapes.cell[(shapes.up != 0.0) | (shapes.down != 0.0)]] = True
-        return np.asarray(has_yield)
+        has_yield[self.mc_statistics.cell] = True
+        return np.asarray(has_yield & (self.cell_weight != 0.0))
+
+    def acting_on(self, cells: Bools) -> Bools:
+        """Say which parameters can change the yield of any of these cells."""
+        cells, formulas = cells & self.cells_with_yield(), self.formulas
+        acts = formulas.tape.needed_for(formulas.value[cells[formulas.cell]], len(self.parameters.names))
+        for table in (self.factors, self.histosys, self.mc_statistics):
+            acts[table.parameter[cells[table.cell]]] = True
+        samples = np.logical_or.reduceat(cells, self.sample_start[:-1])
+        acts[self.normsys.parameter[samples[self.normsys.sample]]] = True
+        return acts
 
     def by_channel(self, values: NDArray[Any]) -> dict[str, NDArray[Any]]:
         """Split an array over the bins."""

@@ -6,6 +6,7 @@ in place. They are not frozen only because that would double the time to read a 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from math import inf
 from typing import ClassVar, TypeAlias
 
@@ -44,9 +45,15 @@ class Modifier:
 
 
 class Normfactor(Modifier):
-    """A free factor on all bins."""
+    """A factor on all bins: a free parameter, or a formula of this name."""
 
     kind = "normfactor"
+
+
+class FormulaInput(Modifier):
+    """It stands for a parameter that only formulas use, and is on no sample."""
+
+    kind, bounds = "normfactor", (-inf, inf)
 
 
 class Lumi(Modifier):
@@ -93,10 +100,12 @@ class Normsys(Modifier):
 
     up: float
     down: float
+    is_lognormal: bool = False  # whether it interpolates as Combine's lnN does
     kind, is_factor, start, bounds, constraint = "normsys", False, 0.0, (-5.0, 5.0), NORMAL
 
     def widened(self, factor: float, nominal: Numbers) -> Modifier:
-        return Normsys(self.name, *(side**factor if side > 0 else side for side in (self.up, self.down)))
+        up, down = (side**factor if side > 0 else side for side in (self.up, self.down))
+        return replace(self, up=up, down=down)
 
 
 @dataclass(slots=True)
@@ -105,16 +114,45 @@ class Histosys(Modifier):
 
     up: Numbers
     down: Numbers
+    width: float = 1.0  # up to this α, the two sides are blended
     kind, is_factor, start, bounds, constraint = "histosys", False, 0.0, (-5.0, 5.0), NORMAL
 
     def times(self, factor: float) -> Modifier:
-        return Histosys(self.name, np.multiply(self.up, factor), np.multiply(self.down, factor))
+        return replace(self, up=np.multiply(self.up, factor), down=np.multiply(self.down, factor))
 
     def widened(self, factor: float, nominal: Numbers) -> Modifier:
         if not len(self.up) == len(self.down) == len(nominal):  # left for the checks to find
             return self
         centre, sides = np.asarray(nominal), np.array([self.up, self.down])
-        return Histosys(self.name, *(centre + factor * (sides - centre)))
+        up, down = centre + factor * (sides - centre)
+        return replace(self, up=up, down=down)
+
+
+class McTerm(StrEnum):
+    NONE = "none"
+    SHARED = "shared"  # one Gaussian for all samples of the bin that say so
+    GAUSSIAN = "gaussian"
+    POISSON = "poisson"
+
+
+@dataclass(slots=True)
+class McStatistics(BinUncertainty):
+    """Combine's autoMCStats. A Gaussian term adds α · √Σ(factors · error)² to its bin.
+
+    A Poisson term multiplies the yield by its number of events over the simulated number.
+    """
+
+    terms: Sequence[McTerm]  # of each bin
+    kind, is_factor, start, bounds, constraint = "mc_statistics", False, 0.0, (-7.0, 7.0), NORMAL
+
+    def parameter_names(self, sample: str) -> list[str]:
+        """Return Combine's name for the term of each bin, or "" where it has none."""
+        return [
+            f"{self.name}_bin{index}{'' if term == McTerm.SHARED else '_' + sample}"
+            if term != McTerm.NONE and error > 0.0
+            else ""
+            for index, (term, error) in enumerate(zip(self.terms, self.errors, strict=False))
+        ]
 
 
 #: In the order in which pyhf numbers their parameters.
@@ -123,7 +161,9 @@ MODIFIERS: tuple[type[Modifier], ...] = (
     Lumi,
     Normfactor,
     Normsys,
+    FormulaInput,
     Shapefactor,
     Shapesys,
     Staterror,
+    McStatistics,
 )

@@ -1,29 +1,33 @@
 """The parameters that a model's modifiers ask for, with pyhf's order and defaults."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from limitflow.foundation.problems import Problems, some
 from limitflow.foundation.size_limits import SizeLimit
-from limitflow.model.constraints import UNCONSTRAINED, ConstraintTable
+from limitflow.model.constraints import POISSON, UNCONSTRAINED, ConstraintTable
 from limitflow.model.layout import ParameterTable
-from limitflow.model.modifiers import MODIFIERS, Histosys, Modifier, Normsys, Shapefactor, Shapesys, Staterror
-from limitflow.model.sample_arrays import SampleArrays
+from limitflow.model.mc_statistics import McParameter, mc_parameters, poisson_range
+from limitflow.model.modifiers import (
+    MODIFIERS,
+    FormulaInput,
+    Histosys,
+    McStatistics,
+    Modifier,
+    Normfactor,
+    Normsys,
+    Shapefactor,
+    Shapesys,
+    Staterror,
+)
+from limitflow.model.sample_arrays import PlacedSample
 
-PER_BIN = tuple(kind for kind in MODIFIERS if kind.is_per_bin)
-
-
-class PlacedSample(NamedTuple):
-    channel: str
-    name: str
-    is_signal: bool
-    arrays: SampleArrays
-
+PER_BIN = (Shapefactor, Shapesys, Staterror)
 
 #: The samples that have each per-bin modifier, by its name and then by channel.
 _Carriers: TypeAlias = dict[str, dict[str, list[PlacedSample]]]
@@ -39,23 +43,31 @@ class ParameterSets:
     first: dict[str, int]
     size: dict[str, int]
     first_in_channel: dict[tuple[str, str], int]  # of each per-bin name and channel
+    mc_parameters: list[McParameter]  # each counts as a name of its own
 
 
-def parameter_sets(samples: Sequence[PlacedSample], problems: Problems) -> ParameterSets:
-    """Number the parameters of samples that are sorted by channel and name."""
-    kinds = _kinds(samples, problems)
+def parameter_sets(
+    samples: Sequence[PlacedSample], formulas: Collection[str], inputs: Sequence[str], problems: Problems
+) -> ParameterSets:
+    """Number the parameters of samples that are sorted by channel and name, and the inputs of formulas."""
+    statistics = mc_parameters(samples, problems)
+    kinds = _kinds(samples, inputs, statistics, problems)
+    for name in kinds.keys() & formulas:
+        if (kind := kinds.pop(name)) not in (Normfactor, Shapefactor):
+            remedy = "Only a normfactor or a shapefactor can be a formula."
+            problems.error(f"the {kind.kind} has a formula", remedy, modifier=name)
     carriers: _Carriers = defaultdict(lambda: defaultdict(list))
     for sample in samples:
         for kind in PER_BIN:
             for name in sample.arrays.names[kind]:
-                if kinds[name] is kind:
+                if kinds.get(name) is kind:
                     carriers[name][sample.channel].append(sample)
 
     first, size, first_in_channel = {}, dict.fromkeys(kinds, 1), {}
     total = 0
     for name, kind in kinds.items():
         first[name] = total
-        if kind.is_per_bin:
+        if kind in PER_BIN:
             _check_sharing(name, kind, carriers[name], problems)
             size[name] = 0
             for channel, found in carriers[name].items():
@@ -66,31 +78,43 @@ def parameter_sets(samples: Sequence[PlacedSample], problems: Problems) -> Param
     SizeLimit.PARAMETERS.enforce(total, problems.file)
 
     labels: list[str] = []
+    stems: list[str] = []
     kind_names: list[str] = []
+    stem_of = {own.name: own.modifier for own in statistics}
     for name, kind in kinds.items():
-        labels += [f"{name}[{index}]" for index in range(size[name])] if kind.is_per_bin else [name]
+        labels += [f"{name}[{index}]" for index in range(size[name])] if kind in PER_BIN else [name]
+        stems += [stem_of.get(name, name)] * size[name]
         kind_names += [kind.kind] * size[name]
     defaults = [(k.start, *k.bounds, k.constraint.code if k.constraint else UNCONSTRAINED) for k in MODIFIERS]
     kind_index = np.repeat(list(map(MODIFIERS.index, kinds.values())), list(size.values())).astype(int)
     inits, lower, upper, codes = np.array(defaults)[kind_index].T.copy()
     written, fixed = np.zeros((2, total), dtype=bool)
-    parameters = ParameterTable(tuple(labels), tuple(kind_names), inits, lower, upper, written, fixed)
+    parameters = ParameterTable(
+        tuple(labels), tuple(stems), tuple(kind_names), inits, lower, upper, written, fixed
+    )
     width = 1.0 * (codes != UNCONSTRAINED)
-    constraints = ConstraintTable(codes.astype(np.int64), inits * width, width)
-    sets = ParameterSets(parameters, constraints, kinds, first, size, first_in_channel)
+    constraints = ConstraintTable(codes.astype(np.int64), inits * width, width, np.ones(total))
+    sets = ParameterSets(parameters, constraints, kinds, first, size, first_in_channel, statistics)
     _set_widths(sets, carriers, problems)
+    _set_simulated_events(sets)
     return sets
 
 
-def _kinds(samples: Sequence[PlacedSample], problems: Problems) -> dict[str, type[Modifier]]:
+def _kinds(
+    samples: Sequence[PlacedSample], inputs: Sequence[str], statistics: list[McParameter], problems: Problems
+) -> dict[str, type[Modifier]]:
     """Return the kind of each name, in the order of the parameters."""
     kinds: dict[str, type[Modifier]] = {}
     for kind in MODIFIERS:
         used = dict.fromkeys(chain.from_iterable(sample.arrays.names[kind] for sample in samples))
+        if kind is FormulaInput:
+            used = dict.fromkeys(name for name in inputs if name not in kinds)
+        elif kind is McStatistics:
+            used = dict.fromkeys(own.name for own in statistics)
         for name in sorted(used) if kind is Staterror else used:
             earlier = kinds.setdefault(name, kind)
             if earlier is not kind and (earlier, kind) != (Histosys, Normsys):
-                user = next(sample for sample in samples if name in sample.arrays.names[kind])
+                user = next((own for own in samples if name in own.arrays.names[kind]), samples[0])
                 problems.error(
                     f"the name is used for a {kind.kind} here and for a {earlier.kind} too",
                     "Rename one: only a normsys and a histosys can share a parameter.",
@@ -116,6 +140,15 @@ def _check_sharing(
     elif kind is Staterror and len({tuple(sample.name for sample in found) for found in groups}) > 1:
         message = f"the staterror is on different samples in the channels {some(list(carriers))}"
         problems.error(message, "Give it one name per channel.", modifier=name)
+
+
+def _set_simulated_events(sets: ParameterSets) -> None:
+    """The parameter of a Poisson term of MC statistics is a number of events."""
+    if counted := {sets.first[own.name]: own.events for own in sets.mc_parameters if own.events}:
+        own, events = list(counted), np.array(list(counted.values()))
+        sets.constraints.codes[own] = POISSON.code
+        sets.parameters.inits[own] = sets.constraints.auxdata[own] = events
+        sets.parameters.lower[own], sets.parameters.upper[own] = poisson_range(events)
 
 
 def _set_widths(sets: ParameterSets, carriers: _Carriers, problems: Problems) -> None:

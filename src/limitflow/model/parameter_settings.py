@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import numpy as np
 
 from limitflow.foundation.problems import Problems, some
-from limitflow.model.modifiers import Lumi
+from limitflow.model.constraints import BIFURCATED, POISSON, UNCONSTRAINED
+from limitflow.model.modifiers import Lumi, Staterror
 from limitflow.model.numbering import ParameterSets
 from limitflow.model.specification import Parameter, Poi, Specification
 
@@ -24,9 +25,13 @@ def apply_settings(settings: Mapping[str, Parameter], sets: ParameterSets, probl
             problems.error(message, f"Its parameters need an entry like {_LUMI}.", modifier="lumi")
 
 
-def find_pois(pois: Sequence[Poi], sets: ParameterSets, problems: Problems) -> dict[int, Poi]:
+def find_pois(
+    pois: Sequence[Poi], sets: ParameterSets, formulas: Collection[str], problems: Problems
+) -> dict[int, Poi]:
     for poi in pois:
-        if poi.name not in sets.first:
+        if poi.name in formulas:
+            problems.error("the POI is a formula", "Choose one of its parameters.", modifier=poi.name)
+        elif poi.name not in sets.first:
             problems.notice(
                 f"no sample has the POI '{poi.name}'",
                 "That is right for a background-only model. Otherwise add a signal or correct the name.",
@@ -46,7 +51,11 @@ def check_unused(
     `elsewhere` gives the names that are real in other models of the same study.
     """
     pois = {poi.name for poi in model.pois}
-    unused = [name for name in model.parameters if name not in sets.first and name not in pois]
+    unused = [
+        name
+        for name, own in model.parameters.items()
+        if not (name in sets.first or name in pois or own.formula)
+    ]
     if not unused:
         return
     real = elsewhere()
@@ -79,11 +88,11 @@ def _one_slip_apart(typed: str, real: str) -> bool:
 def _is_well_formed(name: str, parameter: Parameter, sets: ParameterSets, problems: Problems) -> bool:
     kind, size, before = sets.kinds[name], sets.size[name], len(problems.found)
     allowed, constraint = ["inits", "bounds"], parameter.constraint or kind.constraint
-    if constraint:  # as in pyhf, a variation's own constraint has the width 1
-        allowed += (
-            ["auxdata", constraint.width_key] if kind.is_factor or parameter.constraint else ["auxdata"]
-        )
-    for key in ("inits", "bounds", "auxdata", "sigmas", "factors"):
+    if constraint and parameter.is_constrained:
+        allowed += ["auxdata", *(["asymmetry"] if constraint is BIFURCATED else [])]
+        if kind.is_factor or parameter.constraint:  # as in pyhf, a variation's own constraint has the width 1
+            allowed.append(constraint.width_key)
+    for key in ("inits", "bounds", "auxdata", "sigmas", "factors", "asymmetry"):
         if (values := getattr(parameter, key)) is None:
             continue
         if key not in allowed:
@@ -95,7 +104,7 @@ def _is_well_formed(name: str, parameter: Parameter, sets: ParameterSets, proble
         elif key == "bounds" and any(len(pair) != 2 or pair[0] > pair[1] for pair in values):
             message = "its 'bounds' in the measurement are not ranges"
             problems.error(message, "Write each as [lower, upper].", modifier=name)
-        elif key in ("sigmas", "factors") and min(values) <= 0:
+        elif key in ("sigmas", "factors", "asymmetry") and min(values) <= 0:
             message = f"its '{key}' in the measurement are not all positive"
             remedy = 'Give positive values. To hold the parameter constant, set "fixed": true.'
             problems.error(message, remedy, modifier=name)
@@ -109,13 +118,20 @@ def _apply(name: str, given: Parameter, sets: ParameterSets, problems: Problems)
     parameters, constraints = sets.parameters, sets.constraints
     span = slice(sets.first[name], sets.first[name] + sets.size[name])
     if given.constraint:
-        constraints.codes[span], constraints.width[span] = given.constraint.code, 1.0
+        constraints.codes[span] = given.constraint.code
+        if (sets.kinds[name], given.constraint) == (Staterror, POISSON):  # the errors still give its width
+            constraints.auxdata[span] = constraints.width[span] = constraints.width[span] ** -2.0
+        elif given.constraint is not sets.kinds[name].constraint:
+            constraints.width[span] = 1.0
+    if not given.is_constrained:
+        constraints.codes[span], constraints.width[span], constraints.auxdata[span] = UNCONSTRAINED, 0.0, 0.0
     for column, values in (
         (parameters.inits, given.inits),
         (parameters.fixed, given.fixed),
         (constraints.auxdata, given.auxdata),
         (constraints.width, given.sigmas),
         (constraints.width, given.factors),
+        (constraints.asymmetry, given.asymmetry),
     ):
         if values is not None:
             column[span] = values

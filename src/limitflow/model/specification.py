@@ -1,6 +1,6 @@
 """What a model is, in the terms in which people describe one.
 
-    rate[bin] = Σ over samples of  Π(factors) · (nominal + Σ shifts)
+    rate[bin] = Σ over samples of  Π(factors) · morphing(nominal + Σ shifts)
 
 Each bin has a Poisson term, and each parameter may have a constraint. A specification may be faulty:
 `assembly` checks it.
@@ -15,8 +15,9 @@ import numpy as np
 
 from limitflow.foundation.problems import Problem
 from limitflow.model.constraints import Constraint
+from limitflow.model.formula_words import names_in
 from limitflow.model.modifiers import Modifier, Numbers
-from limitflow.model.sample_arrays import SampleArrays, sample_arrays
+from limitflow.model.sample_arrays import Morphing, SampleArrays, sample_arrays
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,21 +43,24 @@ class Sample:
     nominal: Numbers
     modifiers: Sequence[Modifier] = ()
     is_signal: bool = False
+    morphing: Morphing = field(default_factory=Morphing)
 
     @cached_property
     def checked(self) -> tuple[SampleArrays | None, list[Problem]]:
         """Its arrays, unless its problems prevent them, and those problems."""
-        return sample_arrays(self.nominal, self.modifiers)
+        return sample_arrays(self.nominal, self.modifiers, self.morphing)
 
     @cached_property
     def factors(self) -> set[str]:
-        """The names of the parameters that multiply it as they are."""
+        """The names of the parameters and formulas that multiply it as they are."""
         return {modifier.name for modifier in self.modifiers if modifier.is_factor}
 
     def times(self, factor: float) -> Self:
         """Multiply the yields, and keep their relative uncertainties."""
         modifiers = [modifier.times(factor) for modifier in self.modifiers]
-        return replace(self, nominal=np.multiply(self.nominal, factor), modifiers=modifiers)
+        nominal, floor = np.multiply(self.nominal, factor), self.morphing.floor
+        morphing = self.morphing._replace(floor=floor and floor * factor)
+        return replace(self, nominal=nominal, modifiers=modifiers, morphing=morphing)
 
 
 def modifier_names(samples: Iterable[Sample]) -> set[str]:
@@ -91,7 +95,20 @@ class Parameter:
     auxdata: Numbers | None = None
     sigmas: Numbers | None = None  # the width of most constraints
     factors: Numbers | None = None  # that of a Poisson constraint
+    asymmetry: Numbers | None = None  # of a bifurcated constraint
     constraint: Constraint | None = None
+    is_constrained: bool = True  # False takes the modifier's constraint away
+    #: With a formula, or one for each bin, the name is no parameter. With a constraint too, it is a
+    #: *penalty*: a Gaussian term whose datum stays as it is in toys and Asimov data.
+    formula: str | Sequence[str] | None = None
+
+    @property
+    def formulas(self) -> Sequence[str]:
+        return [self.formula] if isinstance(self.formula, str) else self.formula or []
+
+    @property
+    def formula_names(self) -> list[str]:
+        return list(dict.fromkeys(name for text in self.formulas for name in names_in(text)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,11 +154,34 @@ class Specification:
         channels = [replace(channel, samples=list(map(change, channel.samples))) for channel in self.channels]
         return replace(self, channels=channels)
 
-    def with_poi(self, name: str) -> Self:
-        """Return the model with this one POI, and with the samples that it scales as the signal."""
+    def formula_inputs(self) -> set[str]:
+        """Return the names of the parameters that formulas use."""
+        formulas = {name: own for name, own in self.parameters.items() if own.formula}
+        return {name for own in formulas.values() for name in own.formula_names} - formulas.keys()
+
+    def following(self, names: Iterable[str]) -> set[str]:
+        """Return these parameters, and the formulas that depend on them."""
+        uses = {name: own.formula_names for name, own in self.parameters.items() if own.formula}
+        found = new = set(names)
+        while new := {name for name, inputs in uses.items() if not new.isdisjoint(inputs)} - found:
+            found = found | new
+        return found
+
+    def with_pois(self, pois: Sequence[Poi]) -> Self:
+        """Return the model with these POIs, and with the samples that they scale as the signal."""
+        scaling = self.following(poi.name for poi in pois)
 
         def marked(sample: Sample) -> Sample:
-            is_scaled = name in sample.factors
+            is_scaled = not scaling.isdisjoint(sample.factors)
             return sample if sample.is_signal == is_scaled else replace(sample, is_signal=is_scaled)
 
-        return replace(self.with_samples(marked), pois=[Poi(name)] if name else [])
+        return replace(self.with_samples(marked), pois=pois)
+
+    def with_poi(self, name: str) -> Self:
+        return self.with_pois([Poi(name)] if name else [])
+
+    def testing(self, name: str) -> Self:
+        """Return the model with this POI first. One that it does not have takes the place of all."""
+        if all(poi.name != name for poi in self.pois):
+            return self.with_poi(name)
+        return replace(self, pois=sorted(self.pois, key=lambda poi: poi.name != name))

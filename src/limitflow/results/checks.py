@@ -27,11 +27,11 @@ class Check(Result):
 class Comparison(Result):
     name: str
     twice_nll: float
-    pyhf_twice_nll: float | None  # None if pyhf gives NaN
+    pyhf_twice_nll: float | None  # None if pyhf gives NaN, or cannot express the model
     difference: float | None
     agrees: bool
     floored: list[str] | None = optional()  # samples that stop at zero here
-    refit_twice_nll: float | None = optional()  # None too if pyhf's fit failed
+    refit_twice_nll: float | None = optional()  # None too if that fit failed
 
 
 class Verification(Fitted):
@@ -41,6 +41,7 @@ class Verification(Fitted):
     tolerance: float
     refit: bool
     fits: list[Comparison]
+    by: str = "pyhf"  # or NumPy
 
     @property
     def exit_status(self) -> int:
@@ -48,12 +49,12 @@ class Verification(Fitted):
 
     def rows(self) -> Rows:
         columns = 6 if self.refit else 5
-        rows: Rows = [("fit", "twice_nll", "pyhf", "difference", "agrees", "pyhf's refit gains")]
+        rows: Rows = [("fit", "twice_nll", self.by, "difference", "agrees", f"{self.by}'s refit gains")]
         for fit in self.fits:
             gain = (
                 "no result" if fit.refit_twice_nll is None else f"{fit.twice_nll - fit.refit_twice_nll:.2g}"
             )
-            theirs = "NaN" if fit.pyhf_twice_nll is None else f"{fit.pyhf_twice_nll:.6f}"
+            theirs = "NaN" if fit.difference is None else f"{fit.twice_nll + fit.difference:.6f}"
             verdict = "NO" if not fit.agrees else "but for a floor" if fit.floored else "yes"
             rows.append((fit.name, f"{fit.twice_nll:.6f}", theirs, show(fit.difference), verdict, gain))
         return [row[:columns] for row in rows]

@@ -8,21 +8,21 @@ from limitflow.foundation.options import public
 from limitflow.foundation.problems import Problem, problems_in
 from limitflow.model.layout import Layout
 from limitflow.results.checks import Check
-from limitflow.study.signal_points import SignalPoint, signal_points
+from limitflow.study.choices import Bands, Bounds, MeasurementName, PoiName, Starts, Strengths
+from limitflow.study.loading import points_of
+from limitflow.study.signal_points import SignalPoint
 from limitflow.study.sources import (
     BlindChannels,
     CardKeywords,
+    CardMaps,
     CardMasses,
+    CovarianceFile,
     DroppedNames,
-    MeasurementName,
     ModelSource,
     Patches,
-    PoiName,
     PointNames,
     RatesFromHistograms,
-    Reading,
     RegionNames,
-    read_study,
 )
 
 
@@ -40,6 +40,12 @@ def check(
     keywords: CardKeywords = None,
     drop: DroppedNames = None,
     rates_from_histograms: RatesFromHistograms = False,
+    map: CardMaps = None,
+    covariance: CovarianceFile = None,
+    bounds: Bounds = None,
+    start: Starts = None,
+    strength: Strengths = None,
+    bands: Bands = "sigma",
 ) -> Check:
     """List all of a model's problems, at every signal point and without a fit.
 
@@ -48,9 +54,8 @@ def check(
     >>> check("workspaces/search.json")
     No problems in 1 model(s).
     """
-    reading = Reading(patch, region, measurement, blind, mass, keywords, drop, rates_from_histograms)
     try:
-        points = signal_points(read_study(source, reading), point, measurement, poi)
+        points = points_of(locals())
     except InputError as error:
         return _listed(0, [(None, problem) for problem in problems_in(error)])
     return check_points(points)
@@ -94,10 +99,8 @@ def _untestable(layout: Layout, *, needs_poi: bool) -> Iterator[tuple[str, str]]
     name = layout.parameters.names[poi]
     if layout.parameters.fixed[poi]:
         yield f"the POI '{name}' is fixed, so it cannot be tested", 'Remove "fixed" from its settings.'
-    scaled = layout.factors.cell[layout.factors.parameter == poi]
-    moves = poi in layout.histosys.parameter or poi in layout.normsys.parameter
-    if not (moves or layout.cells_with_yield()[scaled].any()):
+    if not layout.acting_on(layout.cells_with_yield())[poi]:
         yield (
-            f"the POI '{name}' has no effect, as every yield it scales is zero",
+            f"the POI '{name}' has no effect, as every yield it acts on is zero",
             "Check the signal's yields.",
         )

@@ -1,21 +1,23 @@
 """From any MODEL to models that are ready to fit, one for each signal point."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from limitflow.engine import Model
 from limitflow.foundation.errors import InputError
 from limitflow.foundation.options import public
 from limitflow.foundation.problems import some
+from limitflow.study.choices import Bands, Bounds, Choices, MeasurementName, PoiName, Starts, Strengths
 from limitflow.study.signal_points import SignalPoint, signal_points
 from limitflow.study.sources import (
     BlindChannels,
     CardKeywords,
+    CardMaps,
     CardMasses,
+    CovarianceFile,
     DroppedNames,
-    MeasurementName,
     ModelSource,
     Patches,
-    PoiName,
     PointNames,
     RatesFromHistograms,
     Reading,
@@ -38,6 +40,12 @@ def load(
     keywords: CardKeywords = None,
     drop: DroppedNames = None,
     rates_from_histograms: RatesFromHistograms = False,
+    map: CardMaps = None,
+    covariance: CovarianceFile = None,
+    bounds: Bounds = None,
+    start: Starts = None,
+    strength: Strengths = None,
+    bands: Bands = "sigma",
 ) -> Model:
     """Read one model: a workspace, or one signal point of a larger source.
 
@@ -48,8 +56,7 @@ def load(
     >>> load("workspaces/background.json", patch="workspaces/signals.json", point="mass_200").point
     'mass_200'
     """
-    reading = Reading(patch, region, measurement, blind, mass, keywords, drop, rates_from_histograms)
-    return only_point(signal_points(read_study(source, reading), point, measurement, poi)).model()
+    return only_point(points_of(locals())).model()
 
 
 @public
@@ -66,6 +73,12 @@ def load_points(
     keywords: CardKeywords = None,
     drop: DroppedNames = None,
     rates_from_histograms: RatesFromHistograms = False,
+    map: CardMaps = None,
+    covariance: CovarianceFile = None,
+    bounds: Bounds = None,
+    start: Starts = None,
+    strength: Strengths = None,
+    bands: Bands = "sigma",
 ) -> list[SignalPoint]:
     """Read the signal points of a MODEL. Each builds its model when its `model()` is called.
 
@@ -75,8 +88,13 @@ def load_points(
     >>> len(points), points[0].values
     (5, {'mass': 200.0})
     """
-    reading = Reading(patch, region, measurement, blind, mass, keywords, drop, rates_from_histograms)
-    return signal_points(read_study(source, reading), point, measurement, poi)
+    return points_of(locals())
+
+
+def points_of(options: Mapping[str, Any]) -> list[SignalPoint]:
+    """Return the points, given all arguments of `load`."""
+    study = read_study(options["source"], Reading(*(options[name] for name in Reading._fields)))
+    return signal_points(study, options["point"], Choices(*(options[name] for name in Choices._fields)))
 
 
 def only_point(points: Sequence[SignalPoint]) -> SignalPoint:

@@ -16,6 +16,7 @@ from limitflow.foundation.digests import digest
 from limitflow.foundation.errors import InputError, suggest
 from limitflow.foundation.problems import Problems
 from limitflow.model.specification import Binning, Channel, Sample, Specification
+from limitflow.study.choices import Choices
 
 
 @dataclass(eq=False)
@@ -61,7 +62,7 @@ class Region:
         """Return the model of one point, by default with the first measurement and its POI."""
         model = self.built.get(point.name if point else None)
         if model and measurement in (None, model.name):
-            return model if poi is None else model.with_poi(poi)
+            return model if poi is None else model.testing(poi)
         workspace = self.background
         if point:
             workspace = apply_patch(workspace, point.patch, problems.file, problems)
@@ -69,6 +70,19 @@ class Region:
             check_form(workspace, problems.file)
             workspace = with_measurement(workspace, measurement, poi, problems.file)
         return self._reader.read(workspace, problems)
+
+    def with_choices(self, choices: Choices, groups: Mapping[str, Sequence[str]]) -> "Region":
+        """Return the region whose workspaces say what the user has chosen."""
+        measurement, poi = choices.measurement, choices.poi_in_file
+        if not choices.changes_model:
+            return replace(self, source=with_measurement(self.background, measurement, poi, self.origin))
+        models = {}
+        for point in self.points or [None]:
+            problems = Problems(self.origin_of(point))
+            model = self.specification(point, problems, measurement, poi)
+            models[point.name if point else None] = choices.applied(replace(model, groups=groups), problems)
+        built = _built_region(models, self.origin, {point.name: point.values for point in self.points})
+        return replace(built, name=self.name)
 
     def channel_names(self) -> list[str]:
         if self.built:
@@ -121,11 +135,16 @@ def built_study(
 ) -> Study:
     """Return one complete model, named None, or signal points that each have a place on the same axes."""
     *_, last = models.values()
+    binnings = [model.binning for model in models.values()]
     values = {name: tuple(place.values()) for name, place in (places or {}).items()}
     return Study(
         (_built_region(models, origin, values),),
         axes=tuple(next(iter(places.values()))) if places else (),
-        binning=last.binning,
+        binning={
+            name: own
+            for name, own in last.binning.items()
+            if all(bins.get(name, own) == own for bins in binnings)
+        },
         notes=tuple(notes),
         blind=tuple(channel.name for channel in last.channels if channel.is_blind),
         groups=last.groups,

@@ -13,8 +13,10 @@ from limitflow.foundation.digests import digest
 from limitflow.foundation.errors import InputError, suggest
 from limitflow.foundation.problems import Problem, Problems
 from limitflow.inference import asimov_counts
+from limitflow.inference.normal import BANDS
 from limitflow.model.assembly import assemble
 from limitflow.model.specification import Channel, Specification, modifier_names
+from limitflow.study.choices import Choices
 from limitflow.study.regions import Region, Study
 from limitflow.study.sources import Reading, read_study, several
 
@@ -28,13 +30,12 @@ _log = logging.getLogger("limitflow")
 def signal_points(
     study: Study,
     point: str | Iterable[str] | None = None,
-    measurement: str | None = None,
-    poi: str | None = None,
+    choices: Choices | None = None,
     *,
     announce: bool = True,
 ) -> list["SignalPoint"]:
     """Return the named points, or all. Notes and notices are logged, unless `announce` is false."""
-    points, names = _Siblings(study, measurement, poi, announce).points, set(several(point))
+    points, names = _Siblings(study, choices or Choices(), announce).points, set(several(point))
     known = dict.fromkeys(entry.name for entry in points if entry.name is not None)
     for name in sorted(names - known.keys(), key=str):
         raise InputError(
@@ -89,9 +90,10 @@ class SignalPoint:
 
     def specification(self, problems: Problems) -> Specification:
         """Return the model as it is read, with placeholders in its blind channels."""
-        model = self._region.specification(
-            self._point, problems, self._siblings.measurement, self._siblings.poi
-        )
+        choices = self._siblings.choices
+        model = self._region.specification(self._point, problems, choices.measurement, choices.poi_in_file)
+        model.groups = self.groups
+        model = choices.applied(model, problems)
         if self.binning:
             source = model.source  # a workspace has no place for these, so it still holds
             model = model.with_channels(
@@ -123,20 +125,22 @@ class SignalPoint:
 
     def _checked(self, specification: Specification, problems: Problems) -> Model:
         layout = assemble(specification, problems, lambda: modifier_names(self._region.background_samples))
-        if layout.poi is None and (poi := self._siblings.poi) is not None:
+        if layout.poi is None and (poi := self._siblings.choices.poi) is not None:
             hint = suggest(poi, layout.parameters.names)
             raise InputError(Problem(f"there is no parameter '{poi}'", hint, self.origin))
-        known = specification.modifiers() if self.groups else {}  # an edit may have taken some away
+        known = (
+            {*layout.parameters.names, *layout.parameters.stems} if self.groups else ()
+        )  # an edit may have taken some away
         groups = {label: [name for name in names if name in known] for label, names in self.groups.items()}
         specification.groups = {label: names for label, names in groups.items() if names}
-        return Model(specification, layout, self.name)
+        return Model(specification, layout, self.name, BANDS[self._siblings.choices.bands])
 
 
 class _Siblings:
     """What all points of one call share."""
 
-    def __init__(self, study: Study, measurement: str | None, poi: str | None, announces: bool) -> None:
-        self.study, self.measurement, self.poi, self._announces = study, measurement, poi, announces
+    def __init__(self, study: Study, choices: Choices, announces: bool) -> None:
+        self.study, self.choices, self._announces = study, choices, announces
         self._said: dict[tuple[str, str | None], Problem] = {}
         self._partners: dict[str, list[SignalPoint]] = {}
         self._specifications: list[Specification] = []
@@ -168,7 +172,9 @@ class _Siblings:
         if key not in self._partners:
             reading = Reading(combination.patch, combination.region, combination.measurement)
             study = read_study(combination.model, reading)
-            self._partners[key] = signal_points(study, measurement=combination.measurement, announce=False)
+            self._partners[key] = signal_points(
+                study, choices=Choices(combination.measurement), announce=False
+            )
         others = self._partners[key]
         values = list(point.values.values())
         matches = [other for other in others if other.name in (None, point.name)] or [

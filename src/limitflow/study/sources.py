@@ -16,10 +16,11 @@ from limitflow.formats.archives import (
     SUFFIXES,
     Members,
     archive_members,
+    compressed_text,
     folder_members,
     is_archive,
-    is_compressed_json,
 )
+from limitflow.formats.file_patterns import files_of, is_pattern
 from limitflow.formats.point_names import point_name
 from limitflow.formats.pyhf.documents import Patch, looks_like_json, parse_document, read_document
 from limitflow.formats.pyhf.patching import apply_patch, by_name, chained
@@ -27,9 +28,10 @@ from limitflow.formats.pyhf.patchsets import Patchset, Point, is_patchset, read_
 from limitflow.foundation.errors import InputError, suggest
 from limitflow.foundation.files import collection_paused, read_file
 from limitflow.foundation.options import Option
-from limitflow.foundation.problems import Problem, repeated, some
+from limitflow.foundation.problems import Problem, Problems, repeated, some
 from limitflow.foundation.size_limits import SizeLimit
 from limitflow.model.specification import Specification
+from limitflow.study.choices import MeasurementName
 from limitflow.study.published import RegionWithAxes, joined, read_published
 from limitflow.study.regions import Region, Study, built_study
 from limitflow.study.store import described_beside, is_stored, read_stored
@@ -40,7 +42,8 @@ Names: TypeAlias = str | Iterable[str] | None
 ModelSource = Annotated[
     str | os.PathLike[str] | dict[str, Any] | Specification | Study,
     Option(
-        "A pyhf workspace (- for standard input), an archive or folder, HistFactory XML, a datacard or HS3.",
+        "A pyhf workspace (- for standard input), an archive or folder, HistFactory XML, a datacard, HS3, "
+        "a table of yields, or a pattern of files such as cards/{mass}.txt.",
         as_text=str,
     ),
 ]
@@ -50,14 +53,18 @@ Patches = Annotated[
 ]
 PointNames = Annotated[Names, Option("A signal point. By default, all.")]
 RegionNames = Annotated[Names, Option("One folder of an archive that has several. By default, all.")]
-MeasurementName = Annotated[str | None, Option("By default, the first.")]
-PoiName = Annotated[str | None, Option("Another parameter of interest than the measurement's.")]
 BlindChannels = Annotated[
     Names, Option("A channel whose counts stay hidden. Observed results are then null.")
 ]
 CardMasses = Annotated[float | Iterable[float] | None, Option("A value of $MASS in a datacard.")]
 CardKeywords = Annotated[
     Mapping[str, str] | None, Option("The value of $NAME in a datacard.", flags=("--keyword",))
+]
+CardMaps = Annotated[
+    Names, Option("For a datacard, one map of Combine's multiSignalModel, as in '.*/ggH:r_gg[1,-5,5]'.")
+]
+CovarianceFile = Annotated[
+    Path | str | None, Option("The covariance of the backgrounds, if MODEL is a table of yields.")
 ]
 DroppedNames = Annotated[Names, Option("A part of a datacard, XML or HS3 file to leave out on purpose.")]
 RatesFromHistograms = Annotated[bool, Option("Take a datacard's rates from its histograms.")]
@@ -74,10 +81,12 @@ class Reading(NamedTuple):
     keywords: CardKeywords = None
     drop: DroppedNames = None
     rates_from_histograms: RatesFromHistograms = False
+    map: CardMaps = None
+    covariance: CovarianceFile = None
 
 
 class _Kind(Enum):
-    JSON, ARCHIVE, FOLDER, STORED, DATACARD, XML, HS3 = range(7)
+    JSON, ARCHIVE, FOLDER, STORED, DATACARD, XML, HS3, TABLE = range(8)
 
 
 def read_study(source: ModelSource, reading: Reading | None = None) -> Study:
@@ -104,9 +113,13 @@ def several(given: Any) -> tuple[Any, ...]:
 
 def _read(source: ModelSource, reading: Reading) -> Study:
     path = Path(source) if isinstance(source, str | os.PathLike) and source != "-" else None
+    if path and is_pattern(path):
+        return _from_pattern(path, reading)
     origin, kind, content = _from_path(path) if path else _from_memory(source)
-    if kind is _Kind.ARCHIVE and is_compressed_json(content, origin):
-        kind = _Kind.JSON
+    if kind is _Kind.ARCHIVE and (start := compressed_text(content, origin)):
+        kind = _Kind.JSON if looks_like_json(start) or path is None else _Kind.DATACARD
+    if reading.covariance and kind is _Kind.DATACARD:
+        kind = _Kind.TABLE
     document: Any = parse_document(content, origin) if kind is _Kind.JSON else None
     if isinstance(document, dict) and "distributions" in document:
         kind = _Kind.HS3
@@ -128,12 +141,38 @@ def _read(source: ModelSource, reading: Reading) -> Study:
     return _select(described_beside(path, study) if path else study, regions)
 
 
+def _from_pattern(pattern: Path, reading: Reading) -> Study:
+    """Read one complete model for each file. A card's {mass} is also its $MASS."""
+    files, masses = files_of(pattern), [float(mass) for mass in several(reading.mass)]
+    if "mass" in files[0][0] and masses:
+        if missing := set(masses) - {place["mass"] for place, _ in files}:
+            raise InputError(f"{pattern}: there is no file for the mass {min(missing):g}. Leave it out.")
+        files = [(place, path) for place, path in files if place["mass"] in masses]
+    models: dict[str | None, Specification] = {}
+    notes: dict[str, None] = {}
+    for place, path in files:
+        if "mass" in place:
+            is_card = _from_path(path)[1] is _Kind.DATACARD or path.name.endswith(".txt.gz")
+            reading = reading._replace(mass=place["mass"] if is_card else None)
+        study, problems = _read(path, reading), Problems(str(path))
+        if len(study.regions) > 1 or study.regions[0].points:
+            raise InputError(
+                f"{path} holds several models, and a pattern needs one in each file. Give it alone."
+            )
+        models[point_name(place)] = study.regions[0].specification(None, problems, reading.measurement)
+        problems.raise_errors()
+        notes |= dict.fromkeys(study.notes)
+    return built_study(models, str(pattern), list(notes), {point_name(place): place for place, _ in files})
+
+
 def _refuse_idle_options(reading: Reading, kind: _Kind, origin: str) -> None:
     card, any_translated = [_Kind.DATACARD], [_Kind.DATACARD, _Kind.XML, _Kind.HS3]
     for option, given, kinds in (
         ("mass", several(reading.mass), card),
         ("keywords", reading.keywords, card),
         ("rates_from_histograms", reading.rates_from_histograms, card),
+        ("map", reading.map, card),
+        ("covariance", reading.covariance, [_Kind.TABLE]),
         ("drop", reading.drop, any_translated),
     ):
         if given and kind not in kinds:
@@ -184,6 +223,11 @@ def _translated(kind: _Kind, origin: str, document: Any, reading: Reading) -> St
         from limitflow.formats.hs3.reader import read_hs3
 
         model, notes = read_hs3(document, origin, measurement=reading.measurement, drop=drop)
+    elif kind is _Kind.TABLE and reading.covariance:
+        from limitflow.formats.covariance_tables import read_tables
+
+        models, places, notes = read_tables(Path(origin), Path(reading.covariance), blind)
+        return built_study(models, origin, notes, places)
     elif kind is _Kind.XML:
         from limitflow.formats.histfactory_xml.reader import read_xml
 
@@ -197,6 +241,7 @@ def _translated(kind: _Kind, origin: str, document: Any, reading: Reading) -> St
             drop=drop,
             rates_from_histograms=reading.rates_from_histograms,
             keywords=reading.keywords,
+            maps=several(reading.map),
             blind=blind,
         )
         if len(by_mass) > 1:

@@ -15,7 +15,7 @@ from limitflow.foundation.yaml_files import OneOrMore, Section
 from limitflow.model import edits
 from limitflow.model.combining import combine
 from limitflow.model.modifiers import BinUncertainty
-from limitflow.model.specification import Specification
+from limitflow.model.specification import Parameter, Specification
 
 
 class Combination(Section):
@@ -97,12 +97,21 @@ def _channels(model: Specification) -> list[str]:
 
 def _parameters(model: Specification) -> list[str]:
     pois = {poi.name for poi in model.pois}
-    return [name for name in model.modifiers() if name not in pois]
+    formulas = {name for name, own in model.parameters.items() if own.formula}
+    names = dict.fromkeys([*model.modifiers(), *edits.parameter_counts(model)])
+    return [name for name in names if name not in pois and name not in formulas]
 
 
 def _uncertainties(model: Specification) -> list[str]:
     modifiers = model.modifiers()
-    return [name for name in _parameters(model) if modifiers[name].constraint]
+
+    def is_constrained(name: str) -> bool:
+        own = model.parameters.get(name, Parameter())
+        return own.is_constrained and bool(
+            own.constraint or (name in modifiers and modifiers[name].constraint)
+        )
+
+    return list(filter(is_constrained, _parameters(model)))
 
 
 _WORDS: dict[object, str] = {_channels: "channel", _parameters: "parameter", _uncertainties: "uncertainty"}
@@ -139,7 +148,9 @@ def _fixed(model: Specification, values: Mapping[str, float], matcher: _Matcher)
         if key not in sizes and (found := re.fullmatch(r"(.+)\[(\d{1,9})\]", key))
     }
     for name, pattern in matcher.find(model, [key for key in values if key not in bins], _parameters).items():
-        model = edits.fix_parameter(model, name, values[pattern], sizes[name])
+        members = [name] if name in sizes else [own for own in sizes if own.startswith(f"{name}_bin")]
+        for member in members:  # each term of MC statistics has its own name
+            model = edits.fix_parameter(model, member, values[pattern], sizes[member])
     for key, found in bins.items():
         for name in matcher.find(model, [found[1]], _parameters):
             if (index := int(found[2])) >= sizes[name]:

@@ -13,6 +13,7 @@ from limitflow.foundation.files import from_here, witnessed
 from limitflow.foundation.options import Option
 from limitflow.foundation.yaml_files import Section, YamlFile
 from limitflow.present.settings import PlotSettings
+from limitflow.study.choices import Choices
 from limitflow.study.rebuilding import last_build
 from limitflow.study.what_if import WhatIf
 from limitflow.workflow import demo
@@ -61,11 +62,21 @@ class Analysis:
         return {name: entry.relative_to(self.folder) for name, entry in self.settings.what_if.items()}
 
     @property
+    def choices(self) -> Choices:
+        owners = (self.settings, self.source) if isinstance(self.source, ModelSection) else (self.settings,)
+        return Choices(
+            **{name: getattr(own, name) for own in owners for name in Choices._fields if hasattr(own, name)}
+        )
+
+    @property
+    def point(self) -> list[str] | None:
+        """The points that are asked for, if not all."""
+        return self.source.point if isinstance(self.source, ModelSection) else None
+
+    @property
     def selection(self) -> dict[str, Any]:
-        """The options of `signal_points` that pick from the stored workspaces."""
-        if not isinstance(source := self.source, ModelSection):
-            return {}
-        return {"point": source.point, "measurement": source.measurement, "poi": source.poi}
+        """What picks from the stored workspaces, and changes them, as provenance."""
+        return {"point": self.point, **self.choices.given}
 
     @property
     def plot_settings(self) -> PlotSettings:

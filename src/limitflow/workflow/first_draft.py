@@ -48,7 +48,8 @@ def init(*sources: Path, **reading: Any) -> str:
     if target.exists():
         raise InputError(f"{target} exists, and is left as it is. Name another folder, or move it away.")
     first = sources[0].resolve()
-    name = _unused(default_name(re.sub(r"([-_]likelihoods?)?(\.tar)?(\.\w+)?$", "", first.name)), target)
+    stem = re.sub(r"[-_]?\{\w+\}|([-_]likelihoods?)?(\.tar)?(\.\w+)?$", "", first.name)
+    name = _unused(default_name(stem or first.parent.name), target)
     head = f"{SCHEMA_LINE}\nversion: {VERSION}\nname: {_quoted(name)}\n\n"
     if root_files := _root_files(sources):
         from limitflow.building.draft import draft_analysis
@@ -100,6 +101,7 @@ def _model_lines(source: Path, folder: Path, study: Study, reading: dict[str, An
     yield f"model: {_quoted(_relative(source, folder))}"
     for option, value in reading.items():
         written = [_relative(path, folder) for path in value] if option == "patch" else value
+        written = _relative(Path(value), folder) if option == "covariance" else written
         yield f"{PLURALS.get(option, option)}: {json.dumps(written, ensure_ascii=False)}"
     if len(names := _measurements(study)) > 1 and "measurement" not in reading:
         yield f"measurement: {_quoted(names[0])}"

@@ -19,7 +19,7 @@ from limitflow.workflow.references import Paper, Theory
 def check_analysis(analysis: Analysis, study: Study) -> None:
     """Refuse settings that do not fit the model. A fault in only some points is left for them to report."""
     settings = analysis.settings
-    points = signal_points(study.blinded(analysis.blind), announce=False, **analysis.selection)
+    points = signal_points(study.blinded(analysis.blind), analysis.point, analysis.choices, announce=False)
     try:
         _for_any(points, _require_testable)
     except InputError as error:

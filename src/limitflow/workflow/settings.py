@@ -15,9 +15,10 @@ from pydantic import (
 
 import limitflow
 from limitflow.building.quantities import Masses
-from limitflow.foundation.options import from_percent
+from limitflow.foundation.options import from_percent, keywords_of
 from limitflow.foundation.yaml_files import OneOrMore, Section, problem_at, section_of
 from limitflow.present.settings import PlotSettings
+from limitflow.study.choices import Choices
 from limitflow.study.what_if import WhatIf
 
 VERSION = 1
@@ -43,7 +44,10 @@ EnsembleSection: Any = section_of(limitflow.ensemble, ("seed", "threads"))
 _DiagnoseOptions: Any = section_of(limitflow.diagnose, ("seed", "threads"), injected="injection")
 #: The options of `load` that have a plural name in analysis.yaml.
 PLURALS = {"patch": "patches", "point": "points", "region": "regions", "mass": "masses"}
-_LoadOptions: Any = section_of(limitflow.load, ("blind", "mass"), **PLURALS)
+#: Those that an analysis of histograms has too.
+_EVERYWHERE = set(Choices._fields) - {"measurement", "poi"}
+_LoadOptions: Any = section_of(limitflow.load, ("blind", "mass", *_EVERYWHERE), **PLURALS)
+_ChoiceOptions: Any = section_of(limitflow.load, keywords_of(limitflow.load).keys() - _EVERYWHERE)
 
 
 class LookElsewhere(Section):
@@ -96,7 +100,7 @@ class Diagnostics(_DiagnoseOptions):
         return {} if given is None or given is True else None if given is False else given
 
 
-class Settings(Section):
+class Settings(_ChoiceOptions):
     """What every analysis has."""
 
     version: int = VERSION

@@ -58,7 +58,7 @@ class Compiled:
         self, data: Floats, starts: Floats, box: Box, held: int | Ints, tolerance: float, search: Search
     ) -> Minima:
         packed = self.packed
-        data, starts = _rows(data, packed.bins + packed.parameters), _rows(starts, packed.parameters)
+        data, starts = _rows(data, packed.poisson_bins + packed.parameters), _rows(starts, packed.parameters)
         held = np.array(held, np.int64, ndmin=1)
         out = np.empty((_count(data, starts, held), packed.parameters + EXTRA_COLUMNS))
         self._kernels[entries.minimise_rows](
@@ -69,8 +69,8 @@ class Compiled:
     def evaluate(self, data: Floats, thetas: Floats, *, with_rates: bool = False) -> tuple[Floats, Floats]:
         """Return the deviance at each point, and a row of rates if they are asked for."""
         packed = self.packed
-        data, thetas = _rows(data, packed.bins + packed.parameters), _rows(thetas, packed.parameters)
-        out = np.empty((_count(data, thetas), with_rates * packed.bins + 1))
+        data, thetas = _rows(data, packed.poisson_bins + packed.parameters), _rows(thetas, packed.parameters)
+        out = np.empty((_count(data, thetas), with_rates * packed.poisson_bins + 1))
         self._kernels[entries.evaluate_rows](packed, self.work, data, thetas, out)
         return out[:, -1], out[:, :-1]
 
@@ -85,7 +85,7 @@ class Compiled:
         self.evaluate(data, theta)
         size = self.packed.parameters
         multipliers = (
-            np.empty(0) if wall_multipliers is None else _rows(wall_multipliers, self.packed.bins)[0]
+            np.empty(0) if wall_multipliers is None else _rows(wall_multipliers, self.packed.poisson_bins)[0]
         )
         products = np.empty((0, size)) if vectors is None else 2.0 * _rows(vectors, size)
         self._kernels[entries.differentiate_rows](self.packed, self.work, multipliers, products)

@@ -8,9 +8,9 @@ from limitflow.engine.kernels.jit import kernel
 from limitflow.engine.kernels.packing import PackedModel
 from limitflow.engine.kernels.work import FitInputs, Work
 from limitflow.foundation.arrays import Floats
-from limitflow.model.constraints import NORMAL
+from limitflow.model.constraints import BIFURCATED, NORMAL
 
-_NORMAL = NORMAL.code
+_NORMAL, _BIFURCATED = NORMAL.code, BIFURCATED.code
 #: A parameter with a counted constraint stays above this, where its logarithm is finite.
 _LEAST_POSITIVE = 1e-100
 
@@ -19,7 +19,9 @@ _LEAST_POSITIVE = 1e-100
 def continuous_term(model: PackedModel, k: int, theta: float, auxdata: float) -> tuple[float, float, float]:
     """Return -ln of parameter k's constraint above its lowest value, and the slope and curvature of that."""
     precision, distance = model.precision[k], theta - auxdata
-    if model.constraint_code[k] == _NORMAL:
+    if model.constraint_code[k] == _BIFURCATED and distance > 0.0:
+        precision /= model.asymmetry[k] * model.asymmetry[k]
+    if model.constraint_code[k] in (_NORMAL, _BIFURCATED):
         return 0.5 * precision * distance * distance, precision * distance, precision
     return 0.0, 0.0, 0.0
 

@@ -6,8 +6,8 @@ their size in units of the parameters' errors. Near 1, they can cancel the curva
 
 from math import sqrt
 
+from limitflow.engine.kernels.cross_terms import add_cross_terms, add_cross_terms_of
 from limitflow.engine.kernels.dense import clear, dot
-from limitflow.engine.kernels.derivatives import add_cross_terms, add_cross_terms_of
 from limitflow.engine.kernels.jit import kernel
 from limitflow.engine.kernels.newton_matrix import factorise, solve
 from limitflow.engine.kernels.packing import PackedModel
@@ -41,8 +41,11 @@ def factor_coupling(model: PackedModel, work: Work, i: int) -> float:
     clear(response, n)
     clear(gradient, n)
     response[k] = 1.0
-    for j in range(model.scaled_start[i], model.scaled_start[i + 1]):
-        add_cross_terms_of(model, work, model.scaled_sample[j], response, gradient)
+    if model.nodes + model.mc_terms > 0:
+        add_cross_terms(model, work, response, gradient)
+    else:
+        for j in range(model.scaled_start[i], model.scaled_start[i + 1]):
+            add_cross_terms_of(model, work, model.scaled_sample[j], response, gradient)
     size = _constrained_response(model, work)
     if size == 0.0:
         return 0.0

@@ -1,16 +1,18 @@
 """The first and second derivatives of the rates.
 
 The second ones enter the objective only in the sum Σ s ∂²ν/∂θ∂θ over the bins. Its diagonal part from each
-parameter's own variations is stored. The rest, the *cross terms*, is only ever multiplied by a vector.
+parameter's own variations and formulas is stored. The rest is in `cross_terms`.
 """
 
 from math import exp
 
 from limitflow.engine.kernels.dense import add_scaled, clear, dot
-from limitflow.engine.kernels.interpolation import shift_slope, smooth_abs_curvature
+from limitflow.engine.kernels.formulas import differentiate_formulas
+from limitflow.engine.kernels.interpolation import smooth_abs_curvature
 from limitflow.engine.kernels.jit import kernel
 from limitflow.engine.kernels.packing import PackedModel
 from limitflow.engine.kernels.rates import other_normsys
+from limitflow.engine.kernels.renormalisation import differentiate_total
 from limitflow.engine.kernels.structs import rest
 from limitflow.engine.kernels.work import Work
 from limitflow.foundation.arrays import Floats
@@ -23,33 +25,38 @@ SHORT_ROW = 8
 def differentiate_rates(model: PackedModel, work: Work) -> None:
     """After `evaluate_rates`, fill `work.derivatives`."""
     curves, rates, out = work.interpolation, work.rates, work.derivatives
-    clear(out.jacobian, model.bins * model.shared + model.parameters)
+    clear(out.jacobian, model.jacobian_size)
     clear(out.interpolation_curvature, model.shared)
-    clear(out.weighted_even_shift, model.shared)
+    clear(out.weighted_even_shift, model.curves)
     clear(out.steepness, model.shared)
     for s in range(model.samples):
         weighted_yield = 0.0
         for c in range(model.sample_start[s], model.sample_start[s + 1]):
             row = rest(out.jacobian, model.cell_bin[c] * model.shared)
             all_factors = rates.sample_factor[s] * rates.cell_factor[c]
-            cell_yield = all_factors * rates.cell_shape[c]
+            shape = rates.cell_shape[c] + rates.mc_shift[c]
+            cell_yield = all_factors * shape
             weight = work.objective.expected_slope[model.cell_bin[c]]
             weighted_yield += weight * cell_yield
-            all_factors *= rates.unfloored_shape[c] > model.floor[c]  # on its floor, a cell follows no shift
+            all_factors *= rates.shape_slope[c]
             for e in range(model.shift_start[c], model.shift_start[c + 1]):
-                k, even = model.shift_parameter[e], all_factors * model.shift_even[e]
-                row[k] += all_factors * model.shift_odd[e] + even * curves.smooth_abs_slope[k]
-                out.weighted_even_shift[k] += weight * even
+                j, even = model.shift_curve[e], all_factors * model.shift_even[e]
+                row[model.shift_parameter[e]] += (
+                    all_factors * model.shift_odd[e] + even * curves.smooth_abs_slope[j]
+                )
+                out.weighted_even_shift[j] += weight * even
             for e in range(model.norm_start[s], model.norm_start[s + 1]):
                 row[model.norm_parameter[e]] += cell_yield * curves.relative_slope[e]
             # Products of the other factors, without dividing: a factor may well be zero.
-            later_factors = rates.sample_factor[s] * rates.cell_shape[c]
+            later_factors = rates.sample_factor[s] * shape
             e = model.factor_start[c + 1]
             while e > model.factor_start[c]:
                 e -= 1
                 out.jacobian[model.factor_slot[e]] += rates.earlier_factors[e] * later_factors
                 later_factors *= work.theta[model.factor_parameter[e]]
         out.weighted_yield[s] = weighted_yield
+        if work.renormalisation.is_active[s]:
+            differentiate_total(model, work, s)
         for e in range(model.norm_start[s], model.norm_start[s + 1]):
             out.interpolation_curvature[model.norm_parameter[e]] += (
                 weighted_yield * curves.relative_curvature[e]
@@ -61,6 +68,13 @@ def differentiate_rates(model: PackedModel, work: Work) -> None:
             out.steepness[k] = max(out.steepness[k], slope * slope + abs(curves.relative_curvature[e]))
     for k in range(model.shared):
         out.interpolation_curvature[k] += out.weighted_even_shift[k] * smooth_abs_curvature(work.theta[k])
+    for j in range(model.shared, model.curves):
+        curvature = smooth_abs_curvature(curves.argument[j] / model.curve_width[j]) / model.curve_width[j]
+        out.interpolation_curvature[model.curve_parameter[j]] += out.weighted_even_shift[j] * curvature
+    for g in range(model.mc_terms):
+        out.jacobian[model.mc_slot[g]] += work.mc_statistics.total_error[g]
+    if model.nodes > 0:
+        differentiate_formulas(model, work)
 
 
 @kernel
@@ -74,50 +88,6 @@ def weighted_yield_without(model: PackedModel, work: Work, e: int) -> float:
     for c in range(model.sample_start[s], model.sample_start[s + 1]):
         total += work.objective.expected_slope[model.cell_bin[c]] * rates.cell_factor[c] * rates.cell_shape[c]
     return total * other_normsys(model, work, e)
-
-
-@kernel
-def add_cross_terms(model: PackedModel, work: Work, v: Floats, out: Floats) -> None:
-    """Add the cross terms times v."""
-    for s in range(model.samples):
-        add_cross_terms_of(model, work, s, v, out)
-
-
-@kernel
-def add_cross_terms_of(model: PackedModel, work: Work, s: int, v: Floats, out: Floats) -> None:
-    """Add those of one sample. As in the Jacobian's loops, but each `_change` is a derivative along v."""
-    theta, rates, relative_slope = work.theta, work.rates, work.interpolation.relative_slope
-    earlier, earlier_change = rates.earlier_factors, work.derivatives.earlier_factors_change
-    log_change = 0.0
-    for e in range(model.norm_start[s], model.norm_start[s + 1]):
-        log_change += relative_slope[e] * v[model.norm_parameter[e]]
-    yield_change = 0.0
-    for c in range(model.sample_start[s], model.sample_start[s + 1]):
-        weight = work.objective.expected_slope[model.cell_bin[c]] * rates.sample_factor[s]
-        factor_change = 0.0
-        for e in range(model.factor_start[c], model.factor_start[c + 1]):
-            k = model.factor_parameter[e]
-            earlier_change[e] = factor_change
-            factor_change = factor_change * theta[k] + earlier[e] * v[k]
-        all_factors_change = weight * (factor_change + rates.cell_factor[c] * log_change)
-        shape_change, is_above_floor = 0.0, rates.unfloored_shape[c] > model.floor[c]
-        for e in range(model.shift_start[c], model.shift_start[c + is_above_floor]):
-            k, slope = model.shift_parameter[e], shift_slope(model, work, e)
-            shape_change += slope * v[k]
-            out[k] += slope * all_factors_change
-        later = weight * rates.cell_shape[c]
-        later_change = weight * shape_change + later * log_change
-        e = model.factor_start[c + 1]
-        while e > model.factor_start[c]:
-            e -= 1
-            k = model.factor_parameter[e]
-            out[k] += earlier_change[e] * later + earlier[e] * later_change
-            later_change = later_change * theta[k] + later * v[k]
-            later *= theta[k]
-        yield_change += later_change
-    for e in range(model.norm_start[s], model.norm_start[s + 1]):
-        k, slope = model.norm_parameter[e], relative_slope[e]
-        out[k] += slope * (yield_change - work.derivatives.weighted_yield[s] * slope * v[k])
 
 
 @kernel

@@ -90,7 +90,7 @@ def descend(model: PackedModel, work: Work, tolerance: float, ceiling: float, re
 
         # Learn from how far it went.
         last_gain, reuse, is_stuck = gain, reuse and length == 1.0, is_stuck or length < STUCK
-        if length < 1.0 and not watch_floors and model.floored_cells > 0:
+        if length < 1.0 and not watch_floors and model.floors > 0:
             watch_floors, length = True, max(length, 1e-9)  # a floor may be to blame, so this is no failure
         damping = _next_damping(model, work, damping, length, gain)
         if length == 0.0 and abs(gain) > max(tolerance, ROUND_OFF):
@@ -114,6 +114,8 @@ def _begin(model: PackedModel, work: Work, tolerance: float) -> float:
     for t in range(model.terms):
         work.objective.expected_ratio[t] = 1.0
         work.objective.expected_slope[t] = 1.0 * (work.inputs.counts[t] == 0.0)
+    for b in range(model.poisson_bins, model.bins):
+        work.objective.expected_slope[b] = 0.0
     evaluate_rates(model, work)
     differentiate_rates(model, work)
     raise_walls(model, work, tolerance)

@@ -24,10 +24,10 @@ FIRST_SEARCHED, ONE_SEARCHED_IN = 25, 10
 
 @kernel
 def _load_data(model: PackedModel, inputs: FitInputs, data: Floats, row: int, negligible: float) -> None:
-    for b in range(model.bins):
+    for b in range(model.poisson_bins):
         inputs.counts[b] = data[row, b]
     for k in range(model.parameters):
-        inputs.auxdata[k] = data[row, model.bins + k]
+        inputs.auxdata[k] = data[row, model.poisson_bins + k]
     load_counted_terms(model, inputs)
     for t in range(model.terms):
         inputs.counts[t] *= inputs.counts[t] >= negligible
@@ -82,11 +82,11 @@ def evaluate_rows(model: PackedModel, work: Work, data: Floats, thetas: Floats, 
         if row == 0 or thetas.shape[0] > 1:
             evaluate_rates(model, work)
         value, lowest = objective(model, work), 0.0
-        for b in range(model.bins):
+        for b in range(model.poisson_bins):
             lowest = min(lowest, work.rates.total[b])
         for b in range(out.shape[1] - 1):
             out[row, b] = work.rates.total[b]
-        out[row, -1] = 2.0 * value if lowest >= -ROUNDS_TO_ZERO else inf
+        out[row, -1] = 2.0 * value if lowest >= -ROUNDS_TO_ZERO and value < inf else inf
 
 
 def differentiate_rows(model: PackedModel, work: Work, wall_multipliers: Floats, vectors: Floats) -> None:
@@ -98,6 +98,8 @@ def differentiate_rows(model: PackedModel, work: Work, wall_multipliers: Floats,
     for t in range(model.terms):
         terms.expected_ratio[t] = counts[t] / work.rates.total[t] if counts[t] > 0.0 else 0.0
         terms.expected_slope[t] = 1.0 - terms.expected_ratio[t]
+    for b in range(model.poisson_bins, model.bins):
+        terms.expected_slope[b] = work.rates.total[b]
     for b in range(wall_multipliers.size):
         terms.expected_slope[b] -= wall_multipliers[b]
     differentiate_rates(model, work)

@@ -6,6 +6,7 @@ from limitflow.engine.kernels.jit import kernel
 from limitflow.engine.kernels.packing import PackedModel
 from limitflow.engine.kernels.work import InterpolationWork, Work
 from limitflow.foundation.arrays import Floats
+from limitflow.model.interpolation import LOGNORMAL_WIDTH
 
 #: Below this value, a normsys' polynomial enters with this power. `normsys_roots` says why.
 TAPER, TAPER_POWER = 1e-5, 16
@@ -18,15 +19,15 @@ def interpolate(model: PackedModel, work: Work) -> None:
     """Fill `work.interpolation` at `theta`. The loops have no branches, so the compiler vectorises them."""
     curves = work.interpolation
     for k in range(model.shared):
-        inside = min(max(work.theta[k], -1.0), 1.0)
-        square = inside * inside
-        curves.smooth_abs[k] = square * (15.0 + square * (3.0 * square - 10.0)) / 8.0 + abs(
-            work.theta[k] - inside
-        )
-        curves.smooth_abs_slope[k] = inside * (15.0 + square * (9.0 * square - 20.0)) / 4.0
+        curves.argument[k] = work.theta[k]
+        curves.smooth_abs[k], curves.smooth_abs_slope[k] = _smooth_abs(work.theta[k])
+    for j in range(model.shared, model.curves):
+        curves.argument[j] = work.theta[model.curve_parameter[j]]
+        value, slope = _smooth_abs(curves.argument[j] / model.curve_width[j])
+        curves.smooth_abs[j], curves.smooth_abs_slope[j] = model.curve_width[j] * value, slope
     for e in range(model.normsys):
         curves.alpha[e] = work.theta[model.norm_parameter[e]]
-    for e in range(model.normsys):
+    for e in range(model.normsys if model.lognormals < model.normsys else 0):
         alpha = curves.alpha[e]
         kappa, slope, curvature = polynomial_at(model, e, alpha * (abs(alpha) < 1.0))
         up, down = model.norm_log_hi[e], model.norm_log_lo[e]
@@ -37,8 +38,34 @@ def interpolate(model: PackedModel, work: Work) -> None:
         curves.exponent[e] = outside * alpha * log_slope
         curves.relative_slope[e] = slope * inverse + outside * log_slope
         curves.relative_curvature[e] = curvature * inverse + outside * log_slope * log_slope
+    for e in range(model.normsys if model.lognormals > 0 else 0):
+        exponent, slope, curvature = _lognormal_at(model, e, curves.alpha[e])
+        if model.is_lognormal[e]:
+            curves.kappa[e], curves.exponent[e] = 1.0, exponent
+            curves.relative_slope[e], curves.relative_curvature[e] = slope, curvature + slope * slope
     for i in range(model.floored_factors):
         _taper_to_zero(curves, model.floored_factor[i])
+
+
+@kernel
+def _smooth_abs(alpha: float) -> tuple[float, float]:
+    """Return its value and its slope."""
+    inside = min(max(alpha, -1.0), 1.0)
+    square = inside * inside
+    value = square * (15.0 + square * (3.0 * square - 10.0)) / 8.0 + abs(alpha - inside)
+    return value, inside * (15.0 + square * (9.0 * square - 20.0)) / 4.0
+
+
+@kernel
+def _lognormal_at(model: PackedModel, e: int, alpha: float) -> tuple[float, float, float]:
+    """Return ln of the factor, with its slope and curvature."""
+    odd, even = (
+        0.5 * (model.norm_log_hi[e] - model.norm_log_lo[e]),
+        0.5 * (model.norm_log_hi[e] + model.norm_log_lo[e]),
+    )
+    value, slope = _smooth_abs(alpha / LOGNORMAL_WIDTH)
+    curvature = smooth_abs_curvature(alpha / LOGNORMAL_WIDTH) / LOGNORMAL_WIDTH
+    return odd * alpha + even * LOGNORMAL_WIDTH * value, odd + even * slope, even * curvature
 
 
 @kernel
@@ -56,8 +83,7 @@ def _taper_to_zero(curves: InterpolationWork, e: int) -> None:
 def shift_slope(model: PackedModel, work: Work, e: int) -> float:
     """After `interpolate`, return the slope of histosys entry `e`."""
     return (
-        model.shift_odd[e]
-        + model.shift_even[e] * work.interpolation.smooth_abs_slope[model.shift_parameter[e]]
+        model.shift_odd[e] + model.shift_even[e] * work.interpolation.smooth_abs_slope[model.shift_curve[e]]
     )
 
 
@@ -88,6 +114,8 @@ def polynomial_at(model: PackedModel, e: int, a: float) -> tuple[float, float, f
 
 @kernel
 def normsys_at(model: PackedModel, e: int, alpha: float) -> float:
+    if model.is_lognormal[e]:
+        return exp(_lognormal_at(model, e, alpha)[0])
     if abs(alpha) < 1.0:
         return max(polynomial_at(model, e, alpha)[0], 0.0)
     return exp(alpha * model.norm_log_hi[e] if alpha > 0.0 else -alpha * model.norm_log_lo[e])

@@ -75,12 +75,9 @@ def _fingerprint() -> str:
     """Digest all kernels and this processor, so that no cache file is stale or has two writers."""
     digest = hashlib.sha256(f"{numba.__version__} {binding.get_host_cpu_name()}".encode())
     digest.update(binding.get_host_cpu_features().flatten().encode())
-    kernels = Path(__file__).parent  # and the two modules whose constants they compile in
-    for source in (
-        *sorted(kernels.glob("*.py")),
-        kernels / "../minima.py",
-        kernels / "../../model/constraints.py",
-    ):
+    kernels = Path(__file__).parent
+    constants = [kernels / f"../../model/{name}.py" for name in ("constraints", "interpolation", "tape")]
+    for source in (*sorted(kernels.glob("*.py")), kernels / "../minima.py", *constants):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:12]
 

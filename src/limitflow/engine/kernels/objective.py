@@ -3,8 +3,9 @@
 from math import inf, log
 
 from limitflow.engine.kernels.constraints import continuous_term, differentiate_constraints
+from limitflow.engine.kernels.cross_terms import add_cross_terms
 from limitflow.engine.kernels.dense import copy
-from limitflow.engine.kernels.derivatives import add_cross_terms, add_transposed_times, jacobian_times
+from limitflow.engine.kernels.derivatives import add_transposed_times, jacobian_times
 from limitflow.engine.kernels.jit import kernel
 from limitflow.engine.kernels.packing import PackedModel
 from limitflow.engine.kernels.walls import activate_wall, slack_rate, wall_gap
@@ -49,6 +50,9 @@ def objective(model: PackedModel, work: Work) -> float:
         rates[b] = slack_rate(work, b)
         gap = wall_gap(work, b)
         total += walls.margin[b] + gap * (walls.multiplier[b] + 0.5 * gap / walls.inverse_penalty[b])
+    for b in range(model.poisson_bins, model.bins):
+        total += 0.5 * rates[b] * rates[b]
+        rates[b] = 0.0  # with its count of zero, the Poisson terms below pass over it
     for t in range(model.terms):  # vectorised, unlike the logarithms
         total += _near_poisson(counts[t], rates[t])
     for t in range(model.terms):
@@ -71,6 +75,8 @@ def differentiate_objective(model: PackedModel, work: Work) -> None:
         inverse = (counts[t] > 0.0) / max(terms.effective_rate[t], TINY)
         terms.slope[t] = 1.0 - counts[t] * inverse
         terms.weight[t] = terms.expected_ratio[t] * inverse
+    for b in range(model.poisson_bins, model.bins):
+        terms.slope[b], terms.weight[b] = work.rates.total[b], 1.0
     for i in range(walls.count[0]):
         b = walls.bins[i]
         rate = terms.effective_rate[b]

@@ -4,35 +4,27 @@ The first `shared` parameters may move any bin. Each of the rest is *local*: it 
 only. Lists of varying length are laid end to end, and `x_start[i]` says where that of item i begins.
 """
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from limitflow.engine.kernels.search_tables import search_tables
 from limitflow.engine.kernels.structs import Struct
 from limitflow.foundation.arrays import Floats, Ints
 from limitflow.foundation.size_limits import SizeLimit
-from limitflow.model.floors import floored_cells
+from limitflow.model.floors import cell_floors
 from limitflow.model.interpolation import normsys_polynomial, normsys_roots
 from limitflow.model.layout import Layout
+from limitflow.model.tape import Operation
 
-#: A fit's cost counts the entries that one step passes over. Random starts get this much in all.
-SEARCH_COST = 40_000
-SMALL_COST = 1_500
-FEWEST_RANDOM_STARTS, MOST_RANDOM_STARTS = 4, 60
 #: With more bins and shared parameters than this, factoring costs far more than all else in a step.
 LARGE_MATRIX = 150
-#: Among more shared parameters, some always have the slopes that show a coupling.
-FEW_PARAMETERS = 25
-#: As fractions of a yield: a large shift, and the sum of the two shifts of a one-sided variation.
-LARGE_VARIATION, ONE_SIDED = 0.3, 0.05
-#: A normsys is *extreme* if ln of one of its factors is larger than this.
-EXTREME_LOG = 0.4
-#: Random starts move α this far, and an extreme one until ln of its factor is this.
-START_REACH = 1.7
 
 
 class PackedModel(Struct):
-    bins: int
+    poisson_bins: int
+    bins: int  # those, and then one for each penalty, whose rate is the formula's value
     terms: int
     samples: int
     parameters: int
@@ -40,10 +32,13 @@ class PackedModel(Struct):
     sample_start: Ints
     cell_bin: Ints
     nominal: Floats
+    cell_weight: Floats
+    jacobian_size: int
     local_bin: Ints  # (parameters,) the bin of each local parameter
     # Constraints.
     constraint_code: Ints  # (parameters,)
     precision: Floats  # (parameters,) 1 / width² if the datum is continuous, else 0
+    asymmetry: Floats  # (parameters,)
     counted_parameter: Ints  # those whose datum is a count
     tau: Floats  # of the same
     # Normsys, by sample.
@@ -54,20 +49,51 @@ class PackedModel(Struct):
     norm_polynomial: Floats  # (DEGREE, normsys)
     norm_log_hi: Floats
     norm_log_lo: Floats
+    lognormals: int
+    is_lognormal: Ints
     # Histosys, by cell. Each adds odd * α + even * smooth_abs(α).
     shift_start: Ints
     shift_parameter: Ints
+    shift_curve: Ints
     shift_odd: Floats
     shift_even: Floats
+    curves: int  # each is one smooth_abs: those of width 1 of all shared parameters, and then any others
+    curve_parameter: Ints
+    curve_width: Floats
+    kept_total: Floats  # (samples,) 0 unless it is kept
+    is_logarithmic: Ints  # (samples,)
     # Other factors, by cell.
     factor_start: Ints
-    factor_parameter: Ints
+    factor_parameter: Ints  # or the node, counted on from the parameters
     factor_slot: Ints  # where its derivative goes in the Jacobian
+    # Formulas.
+    nodes: int
+    operation: Ints
+    left: Ints
+    right: Ints
+    number: Floats
+    dependent_start: Ints
+    dependent: Ints  # the nodes that depend on each shared parameter
+    use_start: Ints
+    use_bin: Ints  # for each node, the bins of the cells that it multiplies, and of its penalty
+    penalty: Ints  # their values
+    penalty_use: Ints
+    # Gaussian terms of MC statistics.
+    mc_terms: int
+    mc_parameter: Ints
+    mc_bin: Ints
+    mc_slot: Ints
+    mc_start: Ints
+    mc_cell: Ints  # the cells of each term
+    mc_sample: Ints
+    mc_error: Floats
     # Floors.
-    floors: int  # the floored cells and the floored normsys together
+    floors: int  # the floored cells, the floored normsys and the maxima together
+    maxima: int
+    maximum: Ints  # the nodes that take a maximum
     floor: Floats  # (cells,) the least nominal + shifts
     floored_cells: int
-    floored_cell: Ints  # those whose floor is finite
+    floored_cell: Ints  # those whose floor is finite, and that a histosys moves
     floored_sample: Ints  # their samples
     floored_factors: int
     floored_factor: Ints  # the normsys whose polynomial dips below zero
@@ -82,7 +108,7 @@ class PackedModel(Struct):
     is_small: int  # whether a wide search is cheap
     is_rough: int  # whether it is small, and gets that search whatever the signs
     random_starts: int  # that a thorough search can afford
-    reach: Floats  # (parameters,) how far a random start moves it; 0 unless it interpolates
+    reach: Floats  # (parameters,) how far a random start moves it; 0 for a plain factor
     noise: Floats  # (parameters,) fixed random numbers
     norm_concavity: Floats  # a bound on the polynomial's curvature; 0 for an extreme normsys
     extremes: int
@@ -94,125 +120,164 @@ class PackedModel(Struct):
     scaled_start: Ints
     scaled_sample: Ints  # the samples that each of those multiplies
     scales_root: Ints  # whether one of its samples has a normsys with a root
+    turning: int
+    turning_parameter: Ints  # those in which a formula is not monotonic
+    turning_span: Floats  # how far to look along each
 
 
 def pack(layout: Layout) -> PackedModel:
-    normsys, histosys, factors, constraints = (
-        layout.normsys,
-        layout.histosys,
-        layout.factors,
-        layout.constraints,
-    )
-    bins, samples, cells = layout.observed.size, len(layout.samples), layout.nominal.size
-    counted = np.flatnonzero(constraints.is_count)
-
-    factor_bin = layout.cell_bin[factors.cell]
-    local_bin = np.zeros(constraints.codes.size, np.int64)
-    local_bin[factors.parameter] = factor_bin
-    spanning = factors.parameter[local_bin[factors.parameter] != factor_bin]
-    # The per-bin parameters come last, so one number separates the two kinds.
-    shared = 1 + int(max(part.max(initial=-1) for part in (spanning, normsys.parameter, histosys.parameter)))
+    constraints, morphing, formulas = layout.constraints, layout.morphing, layout.formulas
+    parameters, bins = constraints.codes.size, layout.observed.size + formulas.penalty.size
+    counted, dependents = np.flatnonzero(constraints.is_count), formulas.tape.dependents(parameters)
+    in_formulas = np.array([k for k, own in enumerate(dependents) if own], np.int64)
+    local_bin, shared = _local_parameters(layout, in_formulas)
     SizeLimit.DERIVATIVES.enforce(shared * (bins + shared), layout.origin)
-
-    polynomial = normsys_polynomial(normsys.hi, normsys.lo)
-    root_factor, root_alpha = normsys_roots(normsys.hi, normsys.lo)
-    floored_cell, floored_factor = floored_cells(layout), np.unique(root_factor)
-    floor = np.full(cells, -np.inf)
-    floor[floored_cell] = 0.0
+    normsys, floors = _normsys(layout), _floors(layout)
+    samples_with_root = layout.normsys.sample[floors["root_factor"]]
+    polynomial = normsys["norm_polynomial"].reshape(6, -1)
     return PackedModel(
+        poisson_bins=layout.observed.size,
         bins=bins,
         terms=bins + counted.size,
-        samples=samples,
-        parameters=local_bin.size,
+        samples=len(layout.samples),
+        parameters=parameters,
         shared=shared,
         sample_start=layout.sample_start,
         cell_bin=layout.cell_bin,
         nominal=layout.nominal,
+        cell_weight=layout.cell_weight,
         local_bin=local_bin,
         constraint_code=constraints.codes,
         precision=np.where(constraints.is_continuous, constraints.width, np.inf) ** -2.0,
+        asymmetry=constraints.asymmetry,
         counted_parameter=counted,
         tau=constraints.width[counted],
-        normsys=normsys.hi.size,
-        norm_start=np.searchsorted(normsys.sample, np.arange(samples + 1)),
-        norm_sample=normsys.sample,
-        norm_parameter=normsys.parameter,
-        norm_polynomial=polynomial.ravel(),
-        norm_log_hi=np.log(normsys.hi),
-        norm_log_lo=np.log(normsys.lo),
-        shift_start=np.searchsorted(histosys.cell, np.arange(cells + 1)),
-        shift_parameter=histosys.parameter,
-        shift_odd=(histosys.up + histosys.down) / 2,
-        shift_even=(histosys.up - histosys.down) / 2,
-        factor_start=np.searchsorted(factors.cell, np.arange(cells + 1)),
-        factor_parameter=factors.parameter,
-        factor_slot=np.where(factors.parameter < shared, factor_bin, bins) * shared + factors.parameter,
-        floors=floored_cell.size + floored_factor.size,
-        floor=floor,
-        floored_cells=floored_cell.size,
-        floored_cell=floored_cell,
-        floored_sample=layout.cell_sample[floored_cell],
-        floored_factors=floored_factor.size,
-        floored_factor=floored_factor,
-        roots=root_alpha.size,
-        root_factor=root_factor,
-        root_alpha=root_alpha,
+        kept_total=morphing.keeps_total * np.add.reduceat(layout.nominal, layout.sample_start[:-1]),
+        is_logarithmic=morphing.is_logarithmic,
+        dependent_start=np.cumsum([0, *map(len, dependents[:shared])]),
+        dependent=np.fromiter(chain.from_iterable(dependents), np.int64),
         in_bin_space=int(bins < np.count_nonzero(constraints.is_continuous[:shared])),
         is_large=int(min(bins, shared) > LARGE_MATRIX),
-        **_for_the_search(layout, shared, polynomial, normsys.sample[root_factor]),
+        **normsys,
+        **floors,
+        **_histosys(layout, shared),
+        **_factors(layout, bins, shared),
+        **_mc_statistics(layout, bins, shared),
+        **search_tables(layout, shared, polynomial, samples_with_root, in_formulas),
     )
 
 
-def _for_the_search(
-    layout: Layout, shared: int, polynomial: Floats, samples_with_root: Ints
-) -> dict[str, Any]:
-    normsys, histosys, factors, samples = layout.normsys, layout.histosys, layout.factors, len(layout.samples)
-    is_free = ~layout.constraints.is_constrained
-    cost = layout.nominal.size + normsys.hi.size + histosys.up.size + layout.observed.size * shared
+def _local_parameters(layout: Layout, in_formulas: Ints) -> tuple[Ints, int]:
+    """Return the bin of each, and the number of shared ones. The per-bin parameters come last."""
+    formulas, local_bin = layout.formulas, np.zeros(layout.constraints.codes.size, np.int64)
+    shared = [layout.normsys.parameter, layout.histosys.parameter, in_formulas]
+    shared.append(formulas.value[formulas.value < local_bin.size])
+    for table in (layout.factors, layout.mc_statistics):
+        local_bin[table.parameter] = bins = layout.cell_bin[table.cell]
+        shared.append(table.parameter[local_bin[table.parameter] != bins])
+    return local_bin, 1 + int(max(part.max(initial=-1) for part in shared))
 
-    largest_log = np.abs(np.log([normsys.hi, normsys.lo])).max(axis=0)
-    extreme = np.flatnonzero(largest_log > EXTREME_LOG)
-    extreme = extreme[np.argsort(normsys.parameter[extreme], kind="stable")]
-    concavity = np.einsum("j,je", [0.0, 2, 6, 12, 20, 30], np.abs(polynomial))
-    concavity_beyond = (largest_log * np.maximum(normsys.hi, normsys.lo)) ** 2
-    reach = np.zeros(is_free.size)
-    reach[normsys.parameter] = reach[histosys.parameter] = START_REACH
-    np.minimum.at(reach, normsys.parameter[extreme], START_REACH / largest_log[extreme])
 
-    free, uses = np.flatnonzero(is_free[:shared]), is_free[factors.parameter]
-    pairs = np.unique(factors.parameter[uses] * samples + layout.cell_sample[factors.cell[uses]])
-    scaling, scaled = np.divmod(pairs, samples)
-    is_tiny = shared <= FEW_PARAMETERS and cost < SMALL_COST
+def _slots(parameter: Ints, bin_: Ints, bins: int, shared: int) -> Ints:
+    """Return where the derivatives of these bins in these parameters go in the Jacobian."""
+    return np.where(parameter < shared, bin_, bins) * shared + parameter
+
+
+def _normsys(layout: Layout) -> dict[str, Any]:
+    normsys = layout.normsys
     return {
-        "is_linear": int(not reach.any() and np.all(np.diff(factors.cell) > 0)),
-        "is_small": int(cost < SMALL_COST),
-        "is_rough": int(is_tiny and (extreme.size > 0 or _has_rough_variations(layout))),
-        "random_starts": int(np.clip(SEARCH_COST // cost, FEWEST_RANDOM_STARTS, MOST_RANDOM_STARTS)),
-        "reach": reach,
-        "noise": np.sin(np.arange(1.0, is_free.size + 1.0) ** 2),
-        "norm_concavity": np.where(largest_log > EXTREME_LOG, 0.0, concavity),
-        "extremes": extreme.size,
-        "extreme": extreme,
-        "extreme_start": np.searchsorted(normsys.parameter[extreme], np.arange(shared + 1)),
-        "extreme_concavity": np.maximum(concavity, concavity_beyond)[extreme],
-        "free_factors": free.size,
-        "free_factor": free,
-        "scaled_start": np.searchsorted(scaling, np.append(free, shared)),
-        "scaled_sample": scaled,
-        "scales_root": np.isin(free, scaling[np.isin(scaled, samples_with_root)]),
+        "normsys": normsys.hi.size,
+        "norm_start": np.searchsorted(normsys.sample, np.arange(len(layout.samples) + 1)),
+        "norm_sample": normsys.sample,
+        "norm_parameter": normsys.parameter,
+        "norm_polynomial": normsys_polynomial(normsys.hi, normsys.lo).ravel(),
+        "norm_log_hi": np.log(normsys.hi),
+        "norm_log_lo": np.log(normsys.lo),
+        "lognormals": np.count_nonzero(normsys.is_lognormal),
+        "is_lognormal": normsys.is_lognormal,
     }
 
 
-def _has_rough_variations(layout: Layout) -> bool:
-    """Say whether a variation is large, or one-sided beside several free factors.
+def _histosys(layout: Layout, shared: int) -> dict[str, Any]:
+    histosys, curve = layout.histosys, layout.histosys.parameter
+    others = np.empty((0, 2))
+    if (is_other := histosys.width != 1.0).any():
+        pairs, curve = np.column_stack([curve, histosys.width])[is_other], curve.copy()
+        others, places = np.unique(pairs, axis=0, return_inverse=True)
+        curve[is_other] = shared + places.ravel()
+    return {
+        "shift_start": np.searchsorted(histosys.cell, np.arange(layout.nominal.size + 1)),
+        "shift_parameter": histosys.parameter,
+        "shift_curve": curve,
+        "shift_odd": (histosys.up + histosys.down) / 2,
+        "shift_even": (histosys.up - histosys.down) / 2,
+        "curves": shared + len(others),
+        "curve_parameter": np.append(np.arange(shared), others[:, 0]),
+        "curve_width": np.append(np.ones(shared), others[:, 1]),
+    }
 
-    The derivatives at one minimum say little about such a model's others.
-    """
-    normsys, histosys = layout.normsys, layout.histosys
-    yields = np.abs(layout.nominal[histosys.cell])
-    if np.any(np.maximum(np.abs(histosys.up), np.abs(histosys.down)) > LARGE_VARIATION * yields):
-        return True
-    return int(np.count_nonzero(~layout.constraints.is_constrained)) > 1 and bool(
-        np.any(np.abs(histosys.up - histosys.down) > ONE_SIDED * yields)
-        or np.any(np.abs(normsys.hi + normsys.lo - 2.0) > ONE_SIDED)
-    )
+
+def _factors(layout: Layout, bins: int, shared: int) -> dict[str, Any]:
+    """Return the factors, those that are formulas too, and the tape."""
+    formulas, tape, parameters = layout.formulas, layout.formulas.tape, layout.constraints.codes.size
+    cell = np.append(layout.factors.cell, formulas.cell)
+    value = np.concatenate([layout.factors.parameter, formulas.value, formulas.penalty])
+    bin_ = np.append(layout.cell_bin[cell], np.arange(layout.observed.size, bins))
+    uses = np.flatnonzero(value >= parameters)
+    uses = uses[np.argsort(value[uses], kind="stable")]
+    slot, first_use = _slots(value, bin_, bins, shared), bins * shared + parameters
+    slot[uses] = first_use + np.arange(uses.size)
+    order = np.argsort(cell, kind="stable")
+    return {
+        "jacobian_size": first_use + uses.size,
+        "factor_start": np.searchsorted(cell[order], np.arange(layout.nominal.size + 1)),
+        "factor_parameter": value[order],
+        "factor_slot": slot[order],
+        "nodes": tape.operation.size,
+        "operation": tape.operation,
+        "left": tape.left,
+        "right": tape.right,
+        "number": tape.number,
+        "use_start": np.searchsorted(value[uses], parameters + np.arange(tape.operation.size + 1)),
+        "use_bin": bin_[uses],
+        "penalty": formulas.penalty,
+        "penalty_use": slot[cell.size :] - first_use,
+    }
+
+
+def _mc_statistics(layout: Layout, bins: int, shared: int) -> dict[str, Any]:
+    table = layout.mc_statistics
+    parameter, first = np.unique(table.parameter, return_index=True)
+    bin_ = layout.cell_bin[table.cell[first]]
+    return {
+        "mc_terms": parameter.size,
+        "mc_parameter": parameter,
+        "mc_bin": bin_,
+        "mc_slot": _slots(parameter, bin_, bins, shared),
+        "mc_start": np.append(first, table.cell.size),
+        "mc_cell": table.cell,
+        "mc_sample": np.searchsorted(layout.sample_start, table.cell, "right") - 1,
+        "mc_error": table.error,
+    }
+
+
+def _floors(layout: Layout) -> dict[str, Any]:
+    floor, normsys, sample = cell_floors(layout), layout.normsys, layout.cell_sample
+    is_moved = np.bincount(layout.histosys.cell, minlength=floor.size) > 0
+    cells = np.flatnonzero(is_moved & np.isfinite(floor) & ~layout.morphing.is_logarithmic[sample])
+    root_factor, root_alpha = normsys_roots(normsys.hi, normsys.lo, normsys.is_lognormal)
+    factors, maxima = np.unique(root_factor), np.flatnonzero(layout.formulas.tape.operation == Operation.MAX)
+    return {
+        "floors": cells.size + factors.size + maxima.size,
+        "floor": floor,
+        "floored_cells": cells.size,
+        "floored_cell": cells,
+        "floored_sample": sample[cells],
+        "floored_factors": factors.size,
+        "floored_factor": factors,
+        "roots": root_alpha.size,
+        "root_factor": root_factor,
+        "root_alpha": root_alpha,
+        "maxima": maxima.size,
+        "maximum": maxima,
+    }

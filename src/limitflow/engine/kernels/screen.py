@@ -138,8 +138,10 @@ def _fill_polynomials(model: PackedModel, work: Work) -> None:
             )
             for j in range(1, DEGREE):
                 p[j] += weight * model.norm_polynomial[j * model.normsys + e]
-    for k in range(model.shared):
-        add_smooth_abs(rest(polynomials, k * DEGREE), derivatives.weighted_even_shift[k])
+    for j in range(model.curves):  # a narrower blend is taken as the usual one
+        add_smooth_abs(
+            rest(polynomials, model.curve_parameter[j] * DEGREE), derivatives.weighted_even_shift[j]
+        )
 
 
 @kernel

@@ -3,6 +3,7 @@
 From each minimum that is nearly as low as the lowest, three kinds of new start are tried:
 
 1. One parameter on its other side, where a lower bound of the objective dips (`screen`).
+   Likewise along a parameter whose formulas are not monotonic (`formula_valleys`).
 2. One free factor at zero, or much larger, if it is strongly coupled to other parameters (`coupling`).
    Likewise for huge uncertainties.
 3. Random points, if there is any sign of further valleys, or the model is small and its variations are
@@ -17,6 +18,7 @@ from limitflow.engine.kernels.coupling import factor_coupling, nuisance_coupling
 from limitflow.engine.kernels.dense import copy
 from limitflow.engine.kernels.derivatives import differentiate_rates, jacobian_row
 from limitflow.engine.kernels.descent import descend
+from limitflow.engine.kernels.formula_valleys import queue_formula_valleys
 from limitflow.engine.kernels.jit import kernel
 from limitflow.engine.kernels.objective import hessian_times
 from limitflow.engine.kernels.packing import PackedModel
@@ -103,6 +105,9 @@ def _may_lead_elsewhere(model: PackedModel, work: Work, k: int, move: float, low
 
     It is not for a free factor whose profile has only become steeper, as a parabola does.
     """
+    for i in range(model.turning):
+        if model.turning_parameter[i] == k:  # its start lies beside a valley that may be narrow
+            return True
     inputs = work.inputs
     lower, upper = inputs.lower[k], inputs.upper[k]
     inputs.lower[k] = inputs.upper[k] = work.theta[k]
@@ -135,6 +140,8 @@ def _visit(model: PackedModel, work: Work, value: float, lowest: float, search: 
         return False
     _use_actual_slopes(model, work)
     gain = screen(model, work, value, lowest - value + SLACK)
+    if model.turning > 0:
+        queue_formula_valleys(model, work, value, search == Search.THOROUGH)
     if value < lowest + SLACK and search != Search.SCREENED:
         _queue_extremes(model, work)
     if value > lowest or search == Search.SCREENED:
@@ -210,7 +217,7 @@ def _queue_factors(model: PackedModel, work: Work, least_coupling: float) -> flo
 def _doubling(model: PackedModel, work: Work, k: int) -> float:
     """Return the step of a factor that doubles the rates where it matters most."""
     total = information = 1e-100
-    for b in range(model.bins):
+    for b in range(model.poisson_bins):
         slope = jacobian_row(model, work, b)[k]
         total += abs(slope)
         information += slope * slope / max(work.rates.total[b], 1e-9)
@@ -229,15 +236,17 @@ def _random_starts(model: PackedModel, work: Work, search: int) -> int:
 def _scatter(model: PackedModel, work: Work, seed: int, least_reach: float) -> int:
     """Set `theta` to a pseudo-random start, and return the generator's new state.
 
-    Half of the free factors stay. The others go to zero, or to between 1/20 and 4 times their doubling.
+    Half of the free factors stay. The others go to between 1/20 and 4 times their doubling, or a little
+    below zero if they may.
     """
     copy(work.theta, work.best, model.parameters)
     for k in range(model.shared):
         seed = seed * 48271 % 2147483647  # Park and Miller
         uniform, place = seed / 2**30 - 1.0, work.theta[k]
         if model.reach[k] > 0.0:
-            place = work.inputs.auxdata[k] + max(model.reach[k], least_reach) * uniform
+            far = least_reach / sqrt(max(model.precision[k], 1.0))
+            place = work.inputs.auxdata[k] + max(model.reach[k], far) * uniform
         elif work.objective.constraint_curvature[k] == 0.0 and uniform > 0.0:
-            place = _doubling(model, work, k) * exp(6.0 * uniform - 4.5) * (uniform > 0.25)
+            place = _doubling(model, work, k) * (exp(6.0 * uniform - 4.5) if uniform > 0.25 else -uniform)
         work.theta[k] = within_bounds(work, k, place)
     return seed

@@ -37,11 +37,8 @@ def newton_step(model: PackedModel, work: Work, damping: float, reuse: bool) -> 
     into stays active for the later rounds, so the model only ever falls.
     With `reuse`, the last factorisation serves again if the same parameters are free.
     """
-    n, step, gradient, inputs = model.parameters, work.step, work.objective.gradient, work.inputs
-    for k in range(n):
-        at_lower, at_upper = work.theta[k] <= inputs.lower[k], work.theta[k] >= inputs.upper[k]
-        step.is_pinned[k] = (at_lower & (gradient[k] >= 0.0)) | (at_upper & (gradient[k] <= 0.0))
-        step.residual[k] = -gradient[k]
+    n, step = model.parameters, work.step
+    _pin_at_bounds(model, work)
     changed = 0
     for k in range(n if reuse else 0):
         changed += step.is_pinned[k] != work.matrix.was_pinned[k]
@@ -64,6 +61,23 @@ def newton_step(model: PackedModel, work: Work, damping: float, reuse: bool) -> 
         else:
             _advance(model, work, to_bound, bound)
     return False
+
+
+@kernel
+def unbounded_step(model: PackedModel, work: Work, damping: float) -> None:
+    """Fill `step.change` with a step that passes through whatever is in its way."""
+    _pin_at_bounds(model, work)
+    factorise(model, work, damping)
+    solve(model, work, work.step.residual, work.step.change)
+
+
+@kernel
+def _pin_at_bounds(model: PackedModel, work: Work) -> None:
+    step, gradient, inputs = work.step, work.objective.gradient, work.inputs
+    for k in range(model.parameters):
+        at_lower, at_upper = work.theta[k] <= inputs.lower[k], work.theta[k] >= inputs.upper[k]
+        step.is_pinned[k] = (at_lower & (gradient[k] >= 0.0)) | (at_upper & (gradient[k] <= 0.0))
+        step.residual[k] = -gradient[k]
 
 
 @kernel

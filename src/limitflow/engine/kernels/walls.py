@@ -40,7 +40,7 @@ def raise_walls(model: PackedModel, work: Work, tolerance: float) -> None:
     for k in range(model.shared, model.parameters):
         walls.local_slopes_squared[model.local_bin[k]] += local[k] * local[k]
     walls.count[0] = 0
-    for b in range(model.bins):
+    for b in range(model.poisson_bins):
         if counts[b] == 0.0 or not rates[b] > 0.0:
             row = jacobian_row(model, work, b)
             scale = min(
@@ -81,6 +81,17 @@ def activate_wall(work: Work, b: int) -> None:
     terms, walls = work.objective, work.walls
     terms.weight[b] = 1.0 / walls.inverse_penalty[b]
     terms.slope[b] = walls.multiplier[b] + (work.rates.total[b] - walls.margin[b]) * terms.weight[b]
+
+
+@kernel
+def release_walls(work: Work) -> bool:
+    """Undo `activate_wall` where only a planned step had reached the wall. Say whether there was any."""
+    terms, released = work.objective, False
+    for i in range(work.walls.count[0]):
+        b = work.walls.bins[i]
+        if work.inputs.counts[b] == 0.0 and terms.effective_rate[b] > 0.0 and terms.weight[b] > 0.0:
+            terms.weight[b], terms.slope[b], released = 0.0, 1.0, True
+    return released
 
 
 @kernel

@@ -9,6 +9,7 @@ from limitflow.engine.kernels.structs import Struct
 from limitflow.foundation.arrays import Floats, Ints
 
 DEGREE = 6  # of both interpolating polynomials
+PARTIALS = 5  # the first and second derivatives of a node
 MOST_KINKS = 16  # that one step stops at
 MOST_VALLEYS = 64  # that a search remembers
 MOST_STARTS = 512  # that wait to be tried
@@ -17,6 +18,9 @@ MOST_STARTS = 512  # that wait to be tried
 OneInt = Annotated[Ints, lambda model: 1]
 PerParameter = Annotated[Floats, lambda model: model.parameters]
 IntPerParameter = Annotated[Ints, lambda model: model.parameters]
+PerValue = Annotated[Floats, lambda model: model.parameters + model.nodes]
+PerCurve = Annotated[Floats, lambda model: model.curves]
+PerMcTerm = Annotated[Floats, lambda model: model.mc_terms]
 PerBin = Annotated[Floats, lambda model: model.bins]
 PerTerm = Annotated[Floats, lambda model: model.terms]
 PerSample = Annotated[Floats, lambda model: model.samples]
@@ -39,11 +43,12 @@ class FitInputs(Struct):
 
 
 class InterpolationWork(Struct):
-    smooth_abs: PerParameter  # |α| with its corner rounded off: the even part of a histosys
-    smooth_abs_slope: PerParameter
+    argument: PerCurve  # α
+    smooth_abs: PerCurve  # |α| with its corner rounded off: the even part of a histosys
+    smooth_abs_slope: PerCurve
     alpha: PerNormsys
-    kappa: PerNormsys  # the factor within α = ±1, and 1 beyond
-    exponent: PerNormsys  # the factor's logarithm beyond α = ±1, and 0 within
+    kappa: PerNormsys  # the factor where it is a polynomial, and else 1
+    exponent: PerNormsys  # the factor's logarithm where it is not, and else 0
     relative_slope: PerNormsys  # κ'/κ
     relative_curvature: PerNormsys  # κ''/κ
 
@@ -52,20 +57,48 @@ class RateWork(Struct):
     sample_factor: PerSample  # the product of its normsys
     unfloored_shape: PerCell  # nominal + shifts
     cell_shape: PerCell  # the same, or the cell's floor
+    shape_slope: PerCell  # of `cell_shape` in `unfloored_shape`
+    mc_shift: PerCell  # adds to `cell_shape`
     cell_factor: PerCell  # the product of its other factors
     earlier_factors: PerFactor  # the product of those before it on its cell
     total: PerTerm  # ν
 
 
+class FormulaWork(Struct):
+    partials: Annotated[Floats, lambda model: model.nodes * PARTIALS]
+    adjoint: PerValue
+    tangent: PerValue
+    product: PerValue
+    curvature: PerParameter  # their part of `interpolation_curvature`
+
+
+class McStatisticsWork(Struct):
+    total_error: PerMcTerm  # E
+    inverse_error: PerMcTerm  # 0 where E is linear
+    slope: Annotated[Floats, lambda model: model.mc_cell.size]  # p
+    factors_change: PerCell
+    shift_change: PerCell
+
+
+class RenormalisationWork(Struct):
+    scale: PerSample  # T/S
+    is_active: Annotated[Ints, lambda model: model.samples]  # whether any parameter moves S
+    total_slope: PerCell
+    weighted_shape: PerSample
+    gradient: PerParameter  # of ln S
+    shift_change: PerCell
+
+
 class DerivativeWork(Struct):
     """Where a sum is *weighted*, each bin counts with its `expected_slope`."""
 
-    #: J = ∂ν/∂θ: a (bins, shared) matrix, and then one value per parameter, of which the local ones are used.
-    jacobian: Annotated[Floats, lambda model: model.bins * model.shared + model.parameters]
+    #: J = ∂ν/∂θ: a (bins, shared) matrix, then one value per parameter, of which the local ones are used,
+    #: and then the slope for each use of a formula.
+    jacobian: Annotated[Floats, lambda model: model.jacobian_size]
     interpolation_curvature: PerParameter  # the weighted sum of ∂²ν/∂θ², from the parameter's own variations
     steepness: PerParameter  # the largest (κ'/κ)² + |κ''/κ| among its extreme normsys
     weighted_yield: PerSample
-    weighted_even_shift: PerParameter
+    weighted_even_shift: PerCurve
     earlier_factors_change: PerFactor
 
 
@@ -130,9 +163,12 @@ class LineSearchWork(Struct):
 
 
 class KinkWork(Struct):
-    floor: Annotated[Ints, lambda model: MOST_KINKS]  # the floored cells come first, then the normsys
+    floor: Annotated[Ints, lambda model: MOST_KINKS]  # cells, then normsys, then `max` in formulas
     normal: VectorPerKink  # the gradient of the floored quantity
     response: VectorPerKink  # the same, times H⁻¹
+    node_adjoint: PerValue  # for the actual slopes
+    node_change: PerValue  # along the step
+    node_normal: PerValue
     distance: PerKink  # of the quantity above its floor
     multiplier: PerKink  # what the kink adds to the objective's slope in that quantity
     least_multiplier: PerKink
@@ -161,11 +197,14 @@ class ValleyWork(Struct):
 
 
 class Work(Struct):
-    theta: PerParameter  # θ, where the fit now is
+    theta: PerValue  # θ, where the fit now is, and then the formulas' nodes
     best: PerParameter  # the lowest minimum so far
     inputs: FitInputs
     interpolation: InterpolationWork
     rates: RateWork
+    formulas: FormulaWork
+    mc_statistics: McStatisticsWork
+    renormalisation: RenormalisationWork
     derivatives: DerivativeWork
     objective: ObjectiveWork
     walls: WallWork

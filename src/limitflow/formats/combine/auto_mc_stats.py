@@ -1,71 +1,31 @@
-"""autoMCStats: the uncertainty from the finite size of the simulated samples.
-
-Combine's one Gaussian per bin has the width `sqrt(sum (c_i e_i)^2)`, where c_i is the fitted normalisation
-of process i. A shared staterror would have a fixed relative width instead. But profiling one Gaussian
-`c_i e_i x_i` per process gives exactly Combine's likelihood, and a histosys on one bin is such a term.
-"""
+"""autoMCStats: which term stands for the finite size of each simulated sample in each bin."""
 
 import numpy as np
 
 from limitflow.formats.combine.card import AutoMCStats
-from limitflow.formats.combine.processes import Process
+from limitflow.formats.combine.processes import FLOOR, Process
 from limitflow.foundation.arrays import Floats
-from limitflow.model.modifiers import Histosys, Modifier, Shapesys, Staterror
-from limitflow.model.specification import Parameter
-from limitflow.model.template_modifiers import mc_statistics
+from limitflow.model.mc_statistics import effective_events
+from limitflow.model.modifiers import McStatistics, McTerm
 
-#: Past this many bins times processes, histosys would make files large and fits slow.
-MOST_EXACT_CELLS = 300
-NOTES = {
-    True: "autoMCStats has a parameter per bin and process, which together act as Combine's one per bin",
-    False: "autoMCStats has a staterror per process, whose errors follow shape variations, unlike Combine's",
-}
-_SIGMAS = 7
+#: A yield below this many of its errors has too few effective events for a Poisson term.
+_LEAST_FOR_POISSON = 0.999
+_TERMS = np.array([McTerm.NONE, McTerm.SHARED, McTerm.POISSON, McTerm.GAUSSIAN], object)
 
 
-def add_mc_statistics(
-    processes: list[Process], rule: AutoMCStats, weights: Floats, *, exact: bool
-) -> dict[str, Parameter]:
-    """Give the processes of a channel their MC uncertainties, and return the parameters' settings.
-
-    `weights` holds the start of each process's rateParams, which count towards the threshold.
-    """
-    yields = np.array([process.yields for process in processes])
-    variances = np.array([process.variances for process in processes])
-    counted = weights * [rule.include_signal or not process.column.is_signal for process in processes]
-    total_variance = counted**2 @ variances
-    variances[:, total_variance == 0] = 0
-    events = _effective_events(yields, variances)
-    is_sparse = _effective_events(counted @ yields, total_variance) <= rule.threshold
-    poisson = is_sparse & (events <= rule.threshold) & (variances > 0) & (yields**2 >= 0.998 * variances)
-
-    settings = {}
-    for index, process in enumerate(processes):
-        name, nominal = f"stat_{process.column.channel}_{process.column.process}", yields[index]
-        if poisson[index].any():
-            errors = np.where(poisson[index], nominal / np.sqrt(events[index].clip(min=1)), 0.0)
-            process.factors.append(Shapesys(f"{name}_poisson", errors))
-            settings[f"{name}_poisson"] = Parameter(bounds=[[1e-10, 30.0]] * nominal.size)
-        gaussian = np.where(poisson[index], 0.0, variances[index])
-        if exact:
-            process.factors += _bin_shifts(name, nominal, np.sqrt(gaussian))
-            continue
-        for modifier in mc_statistics(name, {"": nominal}, {"": gaussian})[""]:
-            process.factors.append(modifier)
-            if isinstance(modifier, Staterror):  # only the bin's total has to stay positive
-                reach = (_SIGMAS * np.divide(modifier.errors, np.where(nominal > 0, nominal, 1))).clip(min=1)
-                settings[name] = Parameter(bounds=np.column_stack([1 - reach, 1 + reach]).round(3).tolist())
-    return settings
-
-
-def _bin_shifts(name: str, nominal: Floats, errors: Floats) -> list[Modifier]:
-    return [
-        Histosys(f"{name}_bin{index}", up=nominal + shift, down=nominal - shift)
-        for index, shift in enumerate(np.diag(errors))
-        if errors[index]
+def add_mc_statistics(name: str, processes: list[Process], rule: AutoMCStats, factors: Floats) -> None:
+    """`factors` holds each process's product of factors at the start, which counts towards the threshold."""
+    yields = np.maximum([process.nominal for process in processes], FLOOR)
+    variances = np.array([own.histogram.variances if own.histogram else np.zeros(1) for own in processes])
+    counted = factors * [rule.include_signal or not process.column.is_signal for process in processes]
+    total_variance, errors = counted**2 @ variances, np.sqrt(variances)
+    conditions = [
+        (total_variance == 0.0) | (variances == 0.0),
+        np.tile(effective_events(counted @ yields, total_variance) > rule.threshold, (len(processes), 1)),
+        (effective_events(yields, variances) <= rule.threshold) & (yields >= _LEAST_FOR_POISSON * errors),
     ]
-
-
-def _effective_events(yields: Floats, variances: Floats) -> Floats:
-    events: Floats = np.floor(0.5 + yields**2 / np.where(variances > 0, variances, np.inf))
-    return events
+    for process, own_errors, chosen in zip(
+        processes, errors, np.select(conditions, [0, 1, 2], 3), strict=True
+    ):
+        if chosen.any():
+            process.mc_statistics = McStatistics(name, own_errors, _TERMS[chosen].tolist())

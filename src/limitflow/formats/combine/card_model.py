@@ -1,25 +1,29 @@
 """A parsed datacard and its histograms as one model."""
 
 import math
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
-from limitflow.formats.combine import auto_mc_stats, factors
-from limitflow.formats.combine.card import Column, Effect, RateParam, Shapes
+from limitflow.formats.combine.auto_mc_stats import add_mc_statistics
+from limitflow.formats.combine.card import Column, Effect, Nuisance, Shapes
+from limitflow.formats.combine.parameters import CardParameters
+from limitflow.formats.combine.physics_model import PhysicsModel
 from limitflow.formats.combine.processes import Process
 from limitflow.formats.combine.shapes import DATA, ShapeFinder
 from limitflow.formats.root.histogram_files import Histogram
 from limitflow.formats.translation import Translation, binning_of, note_flow
 from limitflow.foundation.errors import InputError
-from limitflow.model.modifiers import Modifier, Normfactor
-from limitflow.model.specification import Channel, Parameter, Poi, Sample, Specification, modifier_names
+from limitflow.model.edits import with_settings_in_use
+from limitflow.model.formula_words import spelled
+from limitflow.model.specification import Channel, Parameter, Poi, Specification
 from limitflow.model.template_modifiers import whole_counts
 
-POI = "r"
+#: The rate of a process that has only the weight of a gmN.
+_NO_EVENTS = 1e-6
 
 
 class CardModel:
@@ -28,51 +32,66 @@ class CardModel:
     def __init__(
         self,
         finder: ShapeFinder,
+        physics: PhysicsModel,
         translation: Translation,
         *,
         rates_from_histograms: bool,
         blind: Collection[str],
     ) -> None:
-        self.card, self.finder, self.translation = finder.card, finder, translation
+        self.card, self.finder, self.physics, self.translation = finder.card, finder, physics, translation
         self.rates_from_histograms, self.blind = rates_from_histograms, blind
+        mass = finder.keywords.get("MASS")
+        self.parameters = CardParameters(self.card, physics, float(mass) if mass else None, translation)
         self.processes: dict[Column, Process] = {}
         self.binning: dict[str, Histogram] = {}  # the first histogram of each channel
         self.observed: dict[str, list[float]] = {}
-        self.settings = {POI: Parameter(inits=[1.0], bounds=[[0.0, 20.0]])}
-        self.controls: dict[str, list[Sample]] = {}
 
     def specification(self) -> Specification:
         for channel in self.card.channels:
             self._add_observation(channel)
-        weighted = {effect.column for effect in self.card.effects if effect.kind == "gmN"}
+        weighted = {column for line in self.card.nuisances if line.kind == "gmN" for column in line.effects}
         for column in self.card.columns:
-            if column.rate != 0 or column in weighted:
+            if (column.rate != 0 or column in weighted) and self.physics.scales.get(column) != "0":
                 self._add_process(column)
-        self._add_effects()
-        self._add_rate_params()
-        channels: dict[str, list[Process]] = {channel: [] for channel in self.card.channels}
+        for line in self.card.nuisances:
+            for column, effect in line.effects.items():
+                try:  # this is the innermost loop, where `catching` would cost more than the work
+                    if column in self.processes:
+                        self._add_effect(line, effect, self.processes[column])
+                except InputError as error:
+                    self.translation.error(line.place, str(error))
+        by_channel: dict[str, list[Process]] = {channel: [] for channel in self.card.channels}
         for column, process in self.processes.items():
-            channels[column.channel].append(process)
-            self.observed.setdefault(column.channel, [0.0] * process.raw.size)  # if it is blind
+            by_channel[column.channel].append(process)
+            self.observed.setdefault(column.channel, [0.0] * process.contents.size)  # if it is blind
+        self._add_factors()
         self.translation.raise_errors()
+        channels = [self._channel(name, processes) for name, processes in by_channel.items() if processes]
+        return self._finished(channels)
 
-        self._add_mc_statistics(channels)
-        for name in self.card.frozen & self.settings.keys():
-            self.settings[name] = replace(self.settings[name], fixed=True)
-        samples = {channel: [process.sample() for process in listed] for channel, listed in channels.items()}
-        samples.update(self.controls)
-        used = modifier_names(chain(*samples.values()))
-        for name in sorted(self.card.names - used):
+    def _channel(self, name: str, processes: list[Process]) -> Channel:
+        if (rule := processes[0].rule) and rule.threshold >= 0:
+            factors = [own.scale * math.prod(map(self.parameters.start, own.factors)) for own in processes]
+            add_mc_statistics(f"prop_bin{name}", processes, rule, np.array(factors))
+            for process in processes:
+                if process.histogram and process.histogram.sumw2 is None:
+                    self.translation.note("Without Sumw2, errors are roots of yields", str(process.column))
+        widest = max((own.values.size for own in self.binning.values()), default=0)
+        for process in processes:
+            process.is_padded = process.contents.size < widest
+        binning = binning_of(self.binning[name]) if name in self.binning else None
+        return Channel(name, [process.sample() for process in processes], self.observed[name], binning)
+
+    def _finished(self, channels: list[Channel]) -> Specification:
+        pois = [Poi(name) for name in self.physics.pois]
+        model = with_settings_in_use(Specification(channels, pois, self.parameters.settings))
+        for name in sorted(self.card.names - model.parameters.keys()):
             self.translation.note("These change no yield, in Combine either, and get no parameter", name)
-        binning = {channel: binning_of(histogram) for channel, histogram in self.binning.items()}
-        return Specification(
-            [Channel(name, own, self.observed[name], binning.get(name)) for name, own in samples.items()],
-            [Poi(POI)],
-            {name: setting for name, setting in self.settings.items() if name in used},
-            groups={
-                name: kept for name, own in self.card.groups.items() if (kept := sorted(own.keys() & used))
-            },
-        )
+        real = {name for name, own in model.parameters.items() if not own.formula}
+        groups = {name: sorted(own.keys() & real) for name, own in self.card.groups.items()}
+        statistics = (own.mc_statistics.name for own in self.processes.values() if own.mc_statistics)
+        groups.setdefault("autoMCStats", sorted(set(statistics)))
+        return replace(model, groups={name: members for name, members in groups.items() if members})
 
     def _add_observation(self, channel: str) -> None:
         stated = self.card.observed.get(channel, -1)
@@ -111,20 +130,17 @@ class CardModel:
             if column.rate == -1 or len(self.observed.get(channel, ())) > 1:
                 message = f"{column} needs a histogram, but no `shapes` line gives one"
                 return self.translation.error(place, message, "Add that line.")
-            self.processes[column] = Process(column, None, np.ones(1), column.rate, keeps_total=True)
-        else:
-            with self.translation.catching(line.place):
-                histogram = self._read(line, channel, column.process)
-                is_count = channel not in self.blind and self.finder.line(channel, DATA) is None
-                if is_count and histogram.values.size > 1:
-                    raise InputError(f"'{channel}' has shapes, but none for {DATA}. Add a `shapes` line.")
-                keeps_total = channel not in self.card.mc_statistics
-                scale = self._scale(column, histogram, rescales=keeps_total)
-                self.processes[column] = Process(column, histogram, histogram.values, scale, keeps_total)
-                if histogram.values.min() < 0:
-                    self.translation.note("Negative bins are set to zero, as in Combine", str(column))
-        if column.is_signal and column in self.processes:
-            self.processes[column].factors.append(Normfactor(POI))
+            self.processes[column] = Process(column, None, column.rate or _NO_EVENTS)
+            return None
+        with self.translation.catching(line.place):
+            histogram, rule = self._read(line, channel, column.process), self.card.mc_statistics.get(channel)
+            is_count = channel not in self.blind and self.finder.line(channel, DATA) is None
+            if is_count and histogram.values.size > 1:
+                raise InputError(f"'{channel}' has shapes, but none for {DATA}. Add a `shapes` line.")
+            scale = self._scale(column, histogram, rescales=rule is None)
+            self.processes[column] = Process(column, histogram, scale, rule)
+            if histogram.values.min() < 0:
+                self.translation.note("Negative bins are set to zero, as in Combine", str(column))
         return None
 
     def _scale(self, column: Column, histogram: Histogram, *, rescales: bool) -> float:
@@ -146,93 +162,69 @@ class CardModel:
             )
         return column.rate / total if rescales and total > 0 and not self.rates_from_histograms else 1.0
 
-    def _add_effects(self) -> None:
-        seen: dict[tuple[str, Column, bool], str] = {}
-        gammas: dict[str, list[Effect]] = defaultdict(list)
-        for effect in self.card.effects:
-            if effect.column not in self.processes:
-                continue
-            with self.translation.catching(effect.place):
-                key = "" if effect.kind == "gmN" else effect.name, effect.column, effect.kind[:5] == "shape"
-                if key in seen:
-                    what = f"'{effect.name}'" if key[0] else "a gmN"
-                    raise InputError(f"{effect.column} has {what} on {seen[key]} already. Remove one.")
-                seen[key] = effect.place
-                if effect.kind == "gmN":
-                    gammas[effect.name].append(effect)
-                else:
-                    for note in self._add_gaussian(effect, self.processes[effect.column]):
-                        self.translation.note(note, effect.name)
-        for effects in gammas.values():
-            with self.translation.catching(effects[0].place):
-                self._add_gamma(effects)
+    def _add_effect(self, line: Nuisance, effect: Effect, process: Process) -> None:
+        if line.kind in ("lnN", "lnU"):
+            process.add_rate(line.name, *effect.sides)
+        elif line.kind == "gmN":
+            self._add_gamma(line, effect.value, process)
+        elif line.kind == "gmM":
+            process.factors.append(line.name)
+        elif line.kind in ("trG", "unif"):
+            process.factors.append(self._formula(f"1 + {effect.value!r} * {spelled(line.name)}"))
+        else:
+            self._add_shape(line, effect, process)
 
-    def _add_gaussian(self, effect: Effect, process: Process) -> list[str]:
-        where = effect.column.channel, effect.column.process
-        line, names = self.finder.line(*where), (f"{effect.template}Down", f"{effect.template}Up")
-        is_shape = effect.kind != "lnN"
-        if effect.kind.endswith("?"):
-            is_shape = line is not None and any(self.finder.has(line, *where, name) for name in names)
-        if not is_shape:
-            self.settings.setdefault(effect.name, Parameter(bounds=[[-7.0, 7.0]]))
-            down = 1 / effect.value if effect.down is None else effect.down
-            return process.add_rate(effect.name, down, effect.value)
-        if line is None:
-            raise InputError(f"{effect.column} has no histograms to vary. Use lnN, or add a `shapes` line.")
-        if not process.raw.any():
-            return []
-        self.settings[effect.name] = Parameter(bounds=[[-4.0, 4.0]])
-        rule = self.card.mc_statistics.get(effect.column.channel)
-        below, above = (self._read(line, *where, name).values for name in names)
-        return process.add_shape(effect, below, above, splits_rate=rule is None or rule.splits_rate)
-
-    def _add_gamma(self, effects: list[Effect]) -> None:
-        name, channel = effects[0].name, f"{effects[0].name}_control"
-        if name in self.settings or channel in self.observed:
-            raise InputError(f"'{name}' has another type too, or '{channel}' is a channel. Rename one.")
-        processes = [self.processes[effect.column] for effect in effects]
-        self.settings[name], control = factors.add_gamma(effects, processes)
-        if control:
-            self.controls[channel], self.observed[channel] = [control], [effects[0].events]
-            self.translation.note(factors.CONTROL_NOTE, name)
-
-    def _add_rate_params(self) -> None:
-        by_name: dict[str, list[RateParam]] = defaultdict(list)
-        for factor in self.card.rate_params:
-            by_name[factor.name].append(factor)
-        for name, lines in by_name.items():
-            columns = dict.fromkeys(column for line in lines for column in line.columns)
-            processes = [self.processes[column] for column in columns if column in self.processes]
-            if len({(line.init, line.bounds) for line in lines}) > 1:
-                self.translation.note("As in Combine, the first line gives the start and range of", name)
-            if param := self.card.params.get(name):
-                with self.translation.catching(param.place):
-                    self.settings[name] = factors.add_constrained_factor(lines[0], param, processes)
-                self.translation.note(factors.CONSTRAINED_NOTE, name)
-            else:
-                self.settings[name] = factors.add_free_factor(lines[0], processes, self.observed)
-
-    def _add_mc_statistics(self, channels: dict[str, list[Process]]) -> None:
-        rules = {
-            name: rule
-            for name, rule in self.card.mc_statistics.items()
-            if name in self.binning and rule.threshold >= 0
-        }
-        exact = (
-            sum(process.raw.size for name in rules for process in channels[name])
-            <= auto_mc_stats.MOST_EXACT_CELLS
-        )
-        for channel in filter(rules.__contains__, channels):
-            processes = channels[channel]
-            weights = np.array([math.prod(map(self._start, process.factors)) for process in processes], float)
-            self.settings.update(
-                auto_mc_stats.add_mc_statistics(processes, rules[channel], weights, exact=exact)
+    def _add_shape(self, line: Nuisance, effect: Effect, process: Process) -> None:
+        where, sides = (process.column.channel, process.column.process), ("Down", "Up")
+        shapes, names = self.finder.line(*where), [effect.template + side for side in sides]
+        if "?" in line.kind and not (shapes and any(self.finder.has(shapes, *where, name) for name in names)):
+            process.add_rate(line.name, *effect.sides)
+        elif shapes is None:
+            self.translation.note(
+                "As in Combine, a shape does nothing to a count without histograms", line.name
             )
-            self.translation.note(auto_mc_stats.NOTES[exact], channel)
-            for process in processes:
-                if process.histogram and process.histogram.sumw2 is None:
-                    self.translation.note("Without Sumw2, errors are roots of yields", str(process.column))
+        elif effect.down is not None:
+            raise InputError(f"{process.column} has templates, so its entry is one number. Correct it.")
+        elif process.contents.sum() > 0.0:
+            down, up = (self._read(shapes, *where, name).values for name in names)
+            process.add_shape(line.name, down, up, effect.value, is_logarithmic="N" in line.kind)
 
-    def _start(self, factor: Modifier) -> float:
-        inits = self.settings[factor.name].inits
-        return factor.start if inits is None else float(inits[0])
+    def _add_gamma(self, line: Nuisance, weight: float, process: Process) -> None:
+        """The yield becomes the weight times the parameter, which is a number of events."""
+        (events,), total = line.arguments, float(process.contents.sum())
+        rate = total * process.scale
+        if any(
+            own is not line and own.kind == "gmN" and process.column in own.effects
+            for own in self.card.nuisances
+        ):
+            raise InputError(f"{process.column} has a second gmN. Remove one.")
+        if total <= 0.0 or abs(weight * events - rate) > max(0.05 * max(rate, 1.0), weight):
+            raise InputError(
+                f"{events:g} events of weight {weight:g} do not give the rate {rate:g} of {process.column}. "
+                "Correct one of them."
+            )
+        process.scale = 1.0 / max(events, 1.0) if process.rule else weight / total
+        process.factors.append(line.name)
+
+    def _add_factors(self) -> None:
+        """Add the signal strengths and the rateParams."""
+        varied = set(chain.from_iterable((*own.rates, *own.shapes) for own in self.processes.values()))
+        for column, process in self.processes.items():
+            scale = [self.physics.scales[column]] if column in self.physics.scales else []
+            rate_params = self.card.rate_params.get((column.channel, column.process), ())
+            counts = Counter([*scale, *(name for name, _ in rate_params), *process.factors])
+            process.factors = []
+            for name, power in counts.items():
+                if name not in self.parameters.settings:
+                    self.translation.error(
+                        "--map", f"'{name}' is not defined", f"Write it like {name}[1,0,5]."
+                    )
+                elif power > 1:
+                    self.translation.note("As in Combine, a factor that is given twice acts twice", name)
+                is_plain = power == 1 and name not in varied  # a variation's name cannot also be a factor's
+                process.factors.append(name if is_plain else self._formula(f"{spelled(name)}**{power}"))
+
+    def _formula(self, formula: str) -> str:
+        """Define a factor that is named by its own formula."""
+        self.parameters.define(formula, Parameter(formula=formula))
+        return formula

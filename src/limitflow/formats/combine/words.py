@@ -1,10 +1,12 @@
 """The lines of a datacard, and the numbers in them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
-from limitflow.foundation.errors import InputError
+from limitflow.formats.combine.card import Effect
+from limitflow.foundation.errors import InputError, suggest
 
 _LARGEST = 1e30
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
@@ -42,17 +44,22 @@ def number(word: str) -> float:
     return float(word)
 
 
-def entry(word: str) -> tuple[float | None, float]:
-    """Read `value` or `down/value`. A dash is 0, which means no effect."""
+def entry(word: str, kind: str, name: str) -> Effect | None:
+    """Read `value` or `down/value`. A dash or 0 means no effect."""
     if not word.strip(_DASHES):
-        return None, 0.0
-    if "/" not in word:
-        down, value = None, number(word)
-    else:
-        down, value = map(number, word.split("/", 1))
-    if value < 0 or (down is not None and min(down, value) <= 0):
+        return None
+    *down, value = map(number, word.split("/", 1))
+    if down and kind not in ("lnN", "lnU") and "?" not in kind:
+        raise InputError(f"a {kind} cannot have the two sides of '{word}'. Write one number.")
+    if min([value, *down]) <= 0 if down else value < 0 and kind != "trG":
         raise InputError(f"'{word}' is not positive. Write ratios, such as 1.1 or 0.8/1.3, or - for none.")
-    return down, value
+    return Effect(value, down[0] if down else None, name) if value else None
+
+
+def matching(pattern: str, names: Collection[str], what: str) -> list[str]:
+    if found := [pattern] if pattern in names else [name for name in names if fnmatchcase(name, pattern)]:
+        return found
+    raise InputError(f"no {what} matches '{pattern}'. {suggest(pattern, names)}")
 
 
 def split_range(words: Sequence[str]) -> tuple[list[str], tuple[float, float] | None]:

@@ -12,7 +12,9 @@ from limitflow.formats.root.from_root import (
     ALPHA,
     SampleDraft,
     add_bin_factors,
+    factors_with_errors,
     gamma_names,
+    is_beyond_pyhf,
     relative_errors,
     shared_errors,
 )
@@ -21,10 +23,12 @@ from limitflow.formats.translation import Translation, note_flow
 from limitflow.foundation.arrays import Floats
 from limitflow.foundation.errors import InputError
 from limitflow.model.modifiers import Histosys, Lumi, Modifier, Normfactor, Normsys, Shapefactor
-from limitflow.model.specification import Sample
+from limitflow.model.specification import Parameter, Sample
 from limitflow.model.template_modifiers import whole_counts
 
 _ROOT_THRESHOLD = 0.05
+_FILE_IN_PATH = "A HistoPath names another file than InputFile. ROOT reads it only if it is open already"
+_ALWAYS_LUMINOSITY = 'As in ROOT, the luminosity scales these in spite of NormalizeByTheory="False"'
 
 
 @dataclass(slots=True)
@@ -33,11 +37,14 @@ class XmlChannel:
     top: Path
     files: RootFiles
     translation: Translation
+    settings: dict[str, Parameter]  # of the per-bin factors of all channels
+    shared: Collection[str]  # the ShapeSys that several channels have
     binning: Histogram | None = None  # the first histogram
     observed: list[float] | None = None
     histograms: dict[str, Histogram] = field(default_factory=dict)  # by origin
     paths: dict[str, Path] = field(default_factory=dict)  # by what the XML calls them
     gammas: set[str] = field(default_factory=set)  # ROOT's names of its constrained per-bin factors
+    free_gammas: dict[str, list[str]] = field(default_factory=dict)  # and of its ShapeFactors
     errors: dict[ET.Element, Floats] = field(default_factory=dict)  # relative if of a ShapeSys
 
     @property
@@ -51,40 +58,53 @@ class XmlChannel:
                 self._read_data()
         for sample in self.element.iter("Sample"):
             place = f"channel '{self.name}', sample '{sample.get('Name')}'"
-            sample.attrib.setdefault("NormalizeByTheory", "True")
+            if sample.get("NormalizeByTheory") == "False":
+                self.translation.note(_ALWAYS_LUMINOSITY, sample.attrib["Name"])
+            above = ET.Element("", self.element.attrib | sample.attrib)
             with self.translation.catching(place):
-                note_flow(nominal := self._read(sample, self.element), self.translation)
+                note_flow(nominal := self._read(sample, above), self.translation)
                 for part in sample:
                     with self.translation.catching(place):
-                        self._find_part(part, sample, nominal)
+                        self._find_part(part, above, nominal)
 
-    def samples(self, constant: Collection[str], lumi: float) -> list[Sample]:
+    def samples(self, constant: Collection[str]) -> list[Sample]:
         """Return the samples. `constant` holds ROOT's names of the parameters that are fixed."""
         samples = []
         carriers: dict[str, list[tuple[SampleDraft, ET.Element]]] = {}  # by name, "" for the StatError
         for element in self.element.iter("Sample"):
-            # ROOT multiplies every sample by the luminosity. NormalizeByTheory decides on its uncertainty.
-            scale = 1.0 if element.get("NormalizeByTheory") == "True" else lumi
-            modifiers = [modifier.times(scale) for modifier in self._modifiers(element)]
-            samples.append(SampleDraft(element.attrib["Name"], scale * self._values(element), modifiers))
+            samples.append(
+                SampleDraft(element.attrib["Name"], self._values(element), [*self._modifiers(element)])
+            )
             for part in (part for part in element if part in self.errors):
                 carriers.setdefault(part.get("Name", ""), []).append((samples[-1], part))
-                self.errors[part] = self.errors[part] * (scale if part.tag == "StatError" else 1.0)
         for name, pairs in carriers.items():
             users, parts = [sample for sample, _ in pairs], [part for _, part in pairs]
             if name:
-                relative = self.errors[parts[0]] * self._floating(name, constant)
-                errors = shared_errors(np.array([sample.nominal for sample in users]), relative)
-                poisson = parts[0].get("ConstraintType") == "Poisson"
-                add_bin_factors(name, users, errors, poisson=poisson, translation=self.translation)
+                self._add_shapesys(name, users, parts[0], constant)
             else:
                 self._add_statistics(users, np.array([self.errors[part] for part in parts]), constant)
         return [Sample(*sample) for sample in samples]
 
+    def _add_shapesys(
+        self, name: str, samples: list[SampleDraft], first: ET.Element, constant: Collection[str]
+    ) -> None:
+        relative = self.errors[first].clip(min=0.0) * self._floating(name, constant)
+        poisson, yields = first.get("ConstraintType") == "Poisson", np.array([own.nominal for own in samples])
+        if name in self.shared or is_beyond_pyhf(samples, relative):
+            self.settings.setdefault(name, factors_with_errors(relative, poisson=poisson))
+            for sample in samples:
+                sample.modifiers.append(Shapefactor(name))
+        else:
+            self._add_factors(name, samples, shared_errors(yields, relative), poisson)
+
+    def _add_factors(self, name: str, samples: list[SampleDraft], errors: Floats, poisson: bool) -> None:
+        setting = add_bin_factors(name, samples, errors, poisson=poisson, translation=self.translation)
+        if setting and setting.constraint:
+            self.settings[name] = setting
+
     def _modifiers(self, sample: ET.Element) -> Iterator[Modifier]:
         """Yield all but the constrained per-bin factors."""
-        if sample.get("NormalizeByTheory") == "True":
-            yield Lumi("lumi")
+        yield Lumi("lumi")
         for part in sample:
             name = part.get("Name", "")
             match part.tag:
@@ -95,6 +115,7 @@ class XmlChannel:
                 case "NormFactor":
                     yield Normfactor(name)
                 case "ShapeFactor":
+                    self.free_gammas[name] = self._gamma_names(name)
                     yield Shapefactor(name)
 
     def _values(self, element: ET.Element, side: str = "") -> Floats:
@@ -108,11 +129,8 @@ class XmlChannel:
         self.observed = whole_counts(histogram.values).tolist()
 
     def _find_part(self, part: ET.Element, sample: ET.Element, nominal: Histogram) -> None:
-        # What a part leaves open, ROOT takes from the channel and not from the sample.
-        file = self.element.get("InputFile") or sample.get("InputFile", "")
-        above = ET.Element(
-            "", InputFile=part.get("InputFile", file), HistoPath=self.element.get("HistoPath", "")
-        )
+        file = part.get("InputFile") or part.get("HistoFile") or sample.get("InputFile", "")
+        above = ET.Element("", InputFile=file, HistoPath=sample.get("HistoPath", ""))
         if part.tag == "HistoSys":
             self._read(part, above, "High")
             self._read(part, above, "Low")
@@ -131,6 +149,11 @@ class XmlChannel:
         name = element.get(f"HistoName{side}") or above.get("HistoName")
         if not file or not name:
             raise InputError(f"<{element.tag}> names no histogram. Give it InputFile and HistoName.")
+        if ".root:" in folder:
+            other, _, folder = folder.partition(":")
+            if other != file:
+                self.translation.note(_FILE_IN_PATH, other)
+            file = other
         path = self.paths.get(file) or self.paths.setdefault(file, locate(file, self.top, self.translation))
         name = "/".join(filter(None, f"{folder}/{name}".split("/")))
         histogram = self.files.read(path, name)
@@ -144,17 +167,18 @@ class XmlChannel:
     def _add_statistics(self, samples: list[SampleDraft], errors: Floats, constant: Collection[str]) -> None:
         name, config = f"staterror_{self.name}", self.element.find("StatErrorConfig")
         relative = relative_errors(np.array([sample.nominal for sample in samples]), errors)
-        threshold = 0.0 if config is None else float(config.get("RelErrorThreshold", _ROOT_THRESHOLD))
-        if config is None:
-            change = "Without <StatErrorConfig>, MC errors are Gaussian, and kept below ROOT's default of 5%"
-            self.translation.note(change, name)
-        elif ((relative > 0) & (relative < threshold)).any():
-            self.translation.note(f"MC errors below RelErrorThreshold = {threshold:g} are left out", name)
+        given = {} if config is None else config.attrib
+        threshold = float(given.get("RelErrorThreshold", _ROOT_THRESHOLD))
+        if ((relative > 0) & (relative < threshold)).any():
+            self.translation.note(
+                f"As in ROOT, MC errors below RelErrorThreshold = {threshold:g} are left out", name
+            )
         kept = ((relative >= threshold) | (relative == 0)) & self._floating(f"stat_{self.name}", constant)
-        poisson = config is not None and config.get("ConstraintType") == "Poisson"
-        add_bin_factors(name, samples, errors * kept, poisson=poisson, translation=self.translation)
+        self._add_factors(name, samples, errors * kept, given.get("ConstraintType", "Poisson") == "Poisson")
+
+    def _gamma_names(self, stem: str) -> list[str]:
+        return gamma_names(stem, *(len(edges) - 1 for edges in (self.binning.edges if self.binning else ())))
 
     def _floating(self, stem: str, constant: Collection[str]) -> list[bool]:
-        names = gamma_names(stem, *(len(edges) - 1 for edges in (self.binning.edges if self.binning else ())))
-        self.gammas.update(names)
+        self.gammas.update(names := self._gamma_names(stem))
         return [name not in constant for name in names]

@@ -39,7 +39,7 @@ _GRAMMAR = {  # required attributes, optional attributes, children
     "NormFactor": ("Name Val High Low", "Const", ""),
     "ShapeFactor": ("Name", "Const", ""),
 }
-_NUMBERS = ("Lumi", "LumiRelErr", "Val", "High", "Low", "RelErrorThreshold")
+_NUMBERS = ("Lumi", "LumiRelErr", "Val", "High", "Low", "RelErrorThreshold", "RelativeUncertainty")
 _TRUTH = {"true": "True", "false": "False", "1": "True", "0": "False"}
 _CHOICES = {
     "Const": _TRUTH,

@@ -7,18 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from limitflow.formats.histfactory_xml.channels import XmlChannel
+from limitflow.formats.histfactory_xml.constraint_terms import function_settings, with_constraint_terms
 from limitflow.formats.histfactory_xml.elements import locate, parse_xml
 from limitflow.formats.root.from_root import ALPHA, finished_model
-from limitflow.formats.root.histogram_files import RootFiles
-from limitflow.formats.translation import Translation, binning_of
+from limitflow.formats.translation import Translation, binning_of, files_as_in_root
 from limitflow.foundation.errors import suggest
 from limitflow.foundation.files import read_file
 from limitflow.foundation.problems import repeated
 from limitflow.foundation.size_limits import SizeLimit
-from limitflow.model.specification import Channel, Parameter, Specification, modifier_names
+from limitflow.model.modifiers import FAR
+from limitflow.model.specification import Channel, Parameter, Specification
 
 _Settings = dict[str, dict[str, Any]]
 
+_CONSTANT_FACTOR = "ROOT 6.40 rejects the attribute Const of a NormFactor. Here it fixes"
 _BLIND_COMMENT = re.compile(rb"<!-- limitflow blind:([\w\s]*)-->")
 
 
@@ -32,24 +34,36 @@ def read_xml(
     translation = Translation(path, drop)
     top, elements = _parse(path, translation)
     chosen = _choose(top, measurement, translation)
-    _leave_out(top, chosen, elements, translation)
-    settings = _settings(chosen, elements)
+    _leave_out(elements, translation)
+    functions = function_settings(top, translation)
+    settings = _settings(chosen, elements, functions)
     for name in [name for name in settings if name.startswith(ALPHA)]:
         if translation.drops(name.removeprefix(ALPHA)):
             del settings[name]
     constant = {name for name, setting in settings.items() if setting.get("fixed")}
-    with RootFiles() as files:
-        channels = [XmlChannel(element, path, files, translation) for element in elements]
+    with files_as_in_root(translation) as files:
+        owners = ({part.attrib["Name"] for part in element.iter("ShapeSys")} for element in elements)
+        per_bin: dict[str, Parameter] = {}
+        shared = repeated(name for own in owners for name in own)
+        channels = [XmlChannel(element, path, files, translation, per_bin, shared) for element in elements]
         for channel in channels:
             channel.find_histograms(is_blind=channel.name in blind)
     translation.raise_errors()
-    samples = {channel.name: channel.samples(constant, float(chosen.attrib["Lumi"])) for channel in channels}
+    samples = {channel.name: channel.samples(constant) for channel in channels}
 
     for name in settings.keys() & {name for channel in channels for name in channel.gammas}:
         if settings.pop(name).get("inits", [1.0]) != [1.0]:
             translation.error("<ParamSetting>", f"'{name}' is one bin of a set", "Leave its value at 1.")
-    if "lumi" not in modifier_names(sample for listed in samples.values() for sample in listed):
-        del settings["lumi"]
+    for name, gammas in (item for channel in channels for item in channel.free_gammas.items()):
+        if any(gamma in settings for gamma in gammas):
+            given = [settings.pop(gamma, {}) for gamma in gammas]
+            inits = [own.get("inits", [1.0])[0] for own in given]
+            bounds = [
+                [init, init] if own.get("fixed") else [0.0, FAR]
+                for own, init in zip(given, inits, strict=True)
+            ]
+            is_fixed = all(own.get("fixed") for own in given) or settings.get(name, {}).get("fixed")
+            settings[name] = {"inits": inits, "bounds": bounds, "fixed": is_fixed or None}
     marked = _BLIND_COMMENT.search(read_file(path, SizeLimit.TEXT_SIZE))
     hidden = marked[1].decode("ascii").split() if marked else []
     finished = [
@@ -62,9 +76,10 @@ def read_xml(
         )
         for read, (name, own) in zip(channels, samples.items(), strict=True)
     ]
-    parameters = {name: Parameter(**setting) for name, setting in settings.items()}
+    parameters = {name: Parameter(**setting) for name, setting in settings.items()} | per_bin
     model = Specification(finished, (), parameters, chosen.attrib["Name"])
-    model = finished_model(model, (chosen.findtext("POI") or "").split(), translation)
+    pois = [name for element in chosen.iter("POI") for name in (element.text or "").split()]
+    model = finished_model(with_constraint_terms(model, chosen, translation), pois)
     return model.with_channels(model.blind, Channel.blinded), translation.finish()
 
 
@@ -96,41 +111,23 @@ def _choose(top: ET.Element, name: str | None, translation: Translation) -> ET.E
     return measurements[0 if name is None else names.index(name)]
 
 
-def _leave_out(
-    top: ET.Element, measurement: ET.Element, channels: list[ET.Element], translation: Translation
-) -> None:
-    """Remove what the user drops, and refuse what cannot be expressed."""
-    functions = {function.get("Name") for function in top.iter("Function")}
-    constraints = {
-        name.removeprefix(ALPHA): term.attrib["Type"]
-        for term in measurement.iter("ConstraintTerm")
-        for name in (term.text or "").split()
-    }
-    owners: dict[str, ET.Element] = {}
-    samples = [(channel, sample) for channel in channels for sample in channel.iter("Sample")]
-    for channel, sample in samples:
+def _leave_out(channels: list[ET.Element], translation: Translation) -> None:
+    """Remove what the user drops, and what ROOT passes over."""
+    for sample in (sample for channel in channels for sample in channel.iter("Sample")):
         for part in list(sample):
-            name = part.get("Name", part.tag)
-            constraint = constraints.get(name) if part.tag in ("OverallSys", "HistoSys") else None
-            if translation.drops(name):
+            if translation.drops(name := part.get("Name", part.tag)):
                 sample.remove(part)
-            elif part.tag == "HistoFactor" or constraint in ("Uniform", "NoConstraint"):
-                translation.refuse(
-                    "", name, "a variation without a constraint", "Constrain it, or use a NormFactor."
-                )
-            elif part.tag == "NormFactor" and name in functions:
-                translation.refuse(
-                    "", name, "a <Function>", "A product can be written as several NormFactors."
-                )
-            elif part.tag == "ShapeSys" and owners.setdefault(name, channel) is not channel:
-                translation.refuse("", name, "a ShapeSys shared by channels", "Give it a name in each.")
-            elif constraint in ("Gamma", "LogNormal"):
-                translation.note(
-                    f"A {constraint} <ConstraintTerm> becomes a Gaussian of the same width", name
-                )
+            elif part.tag == "HistoFactor":
+                translation.note("As in ROOT, a HistoFactor does nothing", name)
+                sample.remove(part)
+            elif part.tag == "NormFactor" and part.attrib.pop("Const", "") == "True":
+                translation.note(_CONSTANT_FACTOR, name)
+                part.set("Const", "True")
 
 
-def _settings(measurement: ET.Element, channels: list[ET.Element]) -> _Settings:
+def _settings(
+    measurement: ET.Element, channels: list[ET.Element], functions: dict[str, Parameter]
+) -> _Settings:
     """Return the settings by ROOT's names, but for `lumi`."""
     lumi, error = (float(measurement.attrib[key]) for key in ("Lumi", "LumiRelErr"))
     settings: _Settings = {
@@ -143,6 +140,7 @@ def _settings(measurement: ET.Element, channels: list[ET.Element]) -> _Settings:
     }
     if not error:
         settings["lumi"]["fixed"] = True
+    settings |= {name: dict(vars(own)) for name, own in functions.items()}
     for part in (part for channel in channels for part in channel.iter()):
         if part.tag == "NormFactor":  # as in ROOT, the first use decides
             start, low, high = (float(part.attrib[key]) for key in ("Val", "Low", "High"))

@@ -8,7 +8,6 @@ from urllib.parse import quote
 
 import numpy as np
 
-from limitflow.formats.root.from_root import ALPHA
 from limitflow.formats.root.to_root import RootChannel, RootModel, RootModifier, RootSample
 from limitflow.foundation.arrays import Floats
 from limitflow.foundation.errors import InputError
@@ -26,6 +25,8 @@ from limitflow.model.modifiers import (
 )
 
 _SCHEMA = "HistFactorySchema.dtd"
+#: ROOT scales every sample by the luminosity, and this factor undoes that. pyhf takes it for a fixed 1.
+_WITHOUT_LUMI = "without_Lumi"
 _USUAL_BOUNDS = ((-5, 5), (0, np.inf), (1e-10, np.inf))
 
 
@@ -48,6 +49,15 @@ def write_xml(model: RootModel, path: Path) -> list[Path]:
         name = f"channel_{channel.name}.xml"
         files[folder / name] = _text(writer.channel(channel), _SCHEMA)
         ET.SubElement(top, "Input").text = f"./{folder}/{name}"
+    if any(not _has_lumi(sample) for channel in model.channels for sample in channel.samples) and _lumi_moves(
+        model
+    ):
+        nominal = _luminosity(model)
+        dependents = f"Lumi[{nominal},0,{10 * nominal}]"
+        ET.SubElement(
+            top, "Function", Name=_WITHOUT_LUMI, Expression=f"{nominal}/Lumi", Dependents=dependents
+        )
+        ET.SubElement(measurement, "ParamSetting", Const="True").text = _WITHOUT_LUMI
     top.append(measurement)
     files[Path(path.name)] = _text(top, f"{quote(str(folder))}/{_SCHEMA}")
     write_histograms(path.parent / writer.file, writer.histograms)
@@ -68,7 +78,8 @@ class _ChannelWriter:
         ET.SubElement(
             element, "Data", HistoName=self._add(f"{stem}_data", channel.observed), InputFile=self.file
         )
-        ET.SubElement(element, "StatErrorConfig", RelErrorThreshold="0", ConstraintType="Gaussian")
+        kind = "Poisson" if channel.has_poisson_statistics else "Gaussian"
+        ET.SubElement(element, "StatErrorConfig", RelErrorThreshold="0", ConstraintType=kind)
         for sample in channel.samples:
             # ROOT multiplies every sample by the nominal luminosity, even one without its uncertainty.
             scale = 1.0 if _has_lumi(sample) else 1 / _luminosity(self.model)
@@ -79,6 +90,8 @@ class _ChannelWriter:
                 "NormalizeByTheory": str(_has_lumi(sample)),
             }
             written = ET.SubElement(element, "Sample", {"Name": sample.name, **attributes})
+            if not _has_lumi(sample) and _lumi_moves(self.model):
+                ET.SubElement(written, "NormFactor", Name=_WITHOUT_LUMI, Val="1", Low="0", High="2")
             for entry in sample.modifiers:
                 written.extend(self._parts(entry, sample, scale, f"{name}_{entry.modifier.name}"))
         return element
@@ -124,19 +137,17 @@ def _measurement(model: RootModel) -> ET.Element:
     lumi, nominal = model.variables.get("Lumi"), _luminosity(model)
     error = 0.0 if lumi is None else float(model.layout.constraints.width[lumi]) / nominal
     element = ET.Element("Measurement", Name="measurement", Lumi=str(nominal), LumiRelErr=str(error))
-    ET.SubElement(element, "POI").text = model.poi
-    samples = (sample for channel in model.channels for sample in channel.samples)
-    for sample in samples if lumi is not None and not parameters.fixed[lumi] else ():
-        if not _has_lumi(sample):
-            change = "ROOT 6.40 ignores NormalizeByTheory, so unlike in HS3 its luminosity error would act on"
-            translation.note(change, sample.name)
+    ET.SubElement(element, "POI").text = " ".join(model.pois)
+    centres = model.layout.constraints.estimates()[0]
     fixed: dict[float, list[str]] = {1.0: ["Lumi"]} if lumi is None else {}
     for name, index in model.variables.items():
         kind, bounds = parameters.kinds[index], (parameters.lower[index], parameters.upper[index])
         if parameters.fixed[index]:
             fixed.setdefault(float(parameters.inits[index]), []).append(name)
-        elif kind in ("normsys", "histosys") and model.layout.constraints.auxdata[index]:
-            message = f"XML cannot hold the 'auxdata' of '{name.removeprefix(ALPHA)}'"
+        elif kind not in ("normfactor", "shapefactor", "lumi") and not np.isclose(
+            centres[index], kind not in ("normsys", "histosys")
+        ):
+            message = f"XML cannot hold the 'auxdata' of '{parameters.stems[index]}'"
             translation.error("", message, "Convert to hs3, or remove that setting.")
         elif kind not in ("normfactor", "lumi") and bounds not in _USUAL_BOUNDS:
             change = "XML holds no bounds but those of normfactors, so ROOT's apply to"
@@ -144,6 +155,13 @@ def _measurement(model: RootModel) -> ET.Element:
     for value, names in fixed.items():
         ET.SubElement(element, "ParamSetting", Val=str(value), Const="True").text = " ".join(names)
     return element
+
+
+def _lumi_moves(model: RootModel) -> bool:
+    index, parameters = model.variables.get("Lumi"), model.layout.parameters
+    return index is not None and not (
+        parameters.fixed[index] and parameters.inits[index] == _luminosity(model)
+    )
 
 
 def _has_lumi(sample: RootSample) -> bool:

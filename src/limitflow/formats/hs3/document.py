@@ -6,12 +6,34 @@ from typing import Annotated, Any, Self, TypeVar
 import numpy as np
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from limitflow.formats.root.interpolations import Interpolation, Varied
 from limitflow.formats.translation import Translation
 from limitflow.foundation.arrays import Floats, Ints
+from limitflow.foundation.errors import InputError
 from limitflow.foundation.size_limits import SizeLimit
 
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Part = TypeVar("Part", bound=BaseModel)
+InterpolationKey = int | str | dict[str, str | None]
+
+#: By the names of the HS3 standard, and by those of ROOT after 6.40: how it acts, within ±1 and beyond.
+_INTERPOLATIONS: dict[object, int] = {
+    **{"lin": 0, "log": 1, "parabolic": 2, "poly6": 4},
+    **{("add", "poly1", None): 0, ("mult", "exp", None): 1, ("add", "poly2", "poly1"): 2},
+    **{("add", "poly6", "poly1"): 4, ("mult", "poly6", "exp"): 5, ("mult", "poly6", "poly1"): 6},
+    **{("add", "poly1", "poly1"): 0, ("mult", "exp", "exp"): 1},
+    **{0: 0, 1: 1, 2: 2, 3: 2, 4: 4, 5: 5, 6: 6},
+}
+
+
+def interpolation_of(key: InterpolationKey | None, *, of_rate: bool) -> Interpolation:
+    """For a rate, ROOT's code 4 means what 5 means for a histogram."""
+    if key is None or key == 4:
+        return Interpolation.POLYNOMIAL_EXPONENTIAL if of_rate else Interpolation.POLYNOMIAL_LINEAR
+    plain = tuple(map(key.get, ("type", "in", "out"))) if isinstance(key, dict) else key
+    if plain not in _INTERPOLATIONS:
+        raise InputError(f"the interpolation {key} is not known. Use lin, log, parabolic, poly6, or 0 to 6.")
+    return Interpolation(_INTERPOLATIONS[plain])
 
 
 class Named(BaseModel):
@@ -53,7 +75,7 @@ class Hs3Modifier(BaseModel):
     parameter: str | None = None
     parameters: list[str] = []
     data: ModifierData | None = None
-    interpolation: int | dict[str, str | None] | None = None
+    interpolation: InterpolationKey | None = None
     constraint: str | None = Field(  # a type such as "Gauss", or the name of a distribution
         None, validation_alias=AliasChoices("constraint_name", "constraint_type", "constraint")
     )
@@ -74,7 +96,7 @@ class Hs3Channel(Named):
     axes: list[Hs3Axis] = Field([], max_length=3)
     samples: list[Hs3Sample] = Field(min_length=1)
     staterror: StatError = StatError.model_validate({})
-    default_interpolation: dict[str, str | None] | None = None
+    default_interpolation: InterpolationKey | None = None
 
     @property
     def shape(self) -> list[int]:
@@ -91,6 +113,12 @@ class Hs3Channel(Named):
                 raise ValueError(f"the sample '{sample.name}' does not have the channel's {bins} bins")
         return self
 
+    def centres(self) -> dict[str, list[float]]:
+        """Return each bin's coordinate on each axis."""
+        middles = [(edges[1:] + edges[:-1]) / 2 for edges in (axis.bin_edges() for axis in self.axes)]
+        grids = np.meshgrid(*middles, indexing="ij")
+        return {axis.name: grid.ravel().tolist() for axis, grid in zip(self.axes, grids, strict=True)}
+
     def factor_order(self) -> Ints:
         """Return the place of each bin among ROOT's per-bin factors, where the first axis runs fastest."""
         return np.arange(math.prod(self.shape)).reshape(self.shape, order="F").ravel()
@@ -101,6 +129,38 @@ class Hs3Distribution(Named):
     x: Any = None
     mean: Any = None
     sigma: Any = None
+    sigmaL: Any = None
+    sigmaR: Any = None
+    gamma: Any = None
+    beta: Any = None
+    mu: Any = None
+
+
+class Hs3Function(Named):
+    type: str = ""
+    expression: str | None = None
+    factors: list[str | Finite] = []
+    summands: list[str | Finite] = []
+    x: Any = None
+    coefficients: list[str | Finite] = []
+    vars: list[str] = []
+    nom: Any = 1.0
+    high: list[Any] = []
+    low: list[Any] = []
+    codes: list[InterpolationKey] = Field(
+        [], validation_alias=AliasChoices("interpolationCodes", "interpolations")
+    )
+
+    def variations(self) -> list[Varied]:
+        """Return those of an interpolation0d. One code may serve for all."""
+        codes = self.codes * len(self.vars) if len(self.codes) == 1 else self.codes or [0] * len(self.vars)
+        is_aligned = len(codes) == len(self.vars) == len(self.high) == len(self.low)
+        if not is_aligned or not all(
+            isinstance(own, int | float) for own in (self.nom, *self.high, *self.low)
+        ):
+            raise InputError(f"'{self.name}' needs a code and two numbers for each parameter. Add them.")
+        interpolations = [interpolation_of(code, of_rate=True) for code in codes]
+        return list(map(Varied, interpolations, self.vars, self.high, self.low))
 
 
 class Dataset(Named):
@@ -146,7 +206,7 @@ class Hs3Document(BaseModel):
     analyses: list[Hs3Analysis] = []
     domains: list[Domain] = []
     parameter_points: list[ParameterPoint] = []
-    functions: list[Named] = []
+    functions: list[Hs3Function] = []
     misc: Miscellany = Miscellany()
 
 

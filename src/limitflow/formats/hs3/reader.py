@@ -1,11 +1,12 @@
 """An HS3 document with HistFactory distributions as a model."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from limitflow.formats.hs3.distributions import ChannelReader
+from limitflow.formats.hs3.distributions import PER_BIN, ChannelReader, gammas_of
 from limitflow.formats.hs3.document import (
     Dataset,
     Hs3Analysis,
@@ -19,7 +20,16 @@ from limitflow.formats.root.from_root import finished_model
 from limitflow.formats.translation import Translation
 from limitflow.foundation.errors import InputError, suggest
 from limitflow.foundation.problems import repeated
-from limitflow.model.specification import Axis, Binning, Channel, Parameter, Specification
+from limitflow.model.constraints import NORMAL
+from limitflow.model.edits import (
+    renamed,
+    with_modifiers,
+    with_settings,
+    with_settings_in_use,
+    without_settings,
+)
+from limitflow.model.modifiers import Lumi, Normfactor
+from limitflow.model.specification import Axis, Binning, Channel, Parameter, Poi, Specification
 
 
 def read_hs3(
@@ -30,8 +40,7 @@ def read_hs3(
     document = validate_part(Hs3Document, content, "", translation)
     analysis, likelihood = _choose(document, measurement, translation)
     parameters = Variables(document, analysis)
-    reader, datasets = ChannelReader(parameters, translation), {data.name: data for data in document.data}
-    channels = []
+    datasets, found_channels = {data.name: data for data in document.data}, []
     for distribution, data in zip(likelihood.distributions, likelihood.data, strict=True):
         found = parameters.distributions[distribution]
         if translation.drops(distribution):
@@ -42,6 +51,10 @@ def read_hs3(
         name = distribution.removeprefix("model_")
         name = distribution if name in parameters.distributions else name
         channel = validate_part(Hs3Channel, found.model_dump(), f"distribution '{distribution}'", translation)
+        found_channels.append((name, channel, data))
+    apart = parameters.subjects([own for own in likelihood.aux_distributions if not translation.drops(own)])
+    reader, channels = ChannelReader(parameters, translation, _shared_gammas(found_channels), apart), []
+    for name, channel, data in found_channels:
         samples = reader.samples(channel, name)
         with translation.catching(f"data '{data}'"):
             counts = _counts(datasets[data], channel)
@@ -49,13 +62,44 @@ def read_hs3(
             channels.append(Channel(name, samples, counts, Binning(axes) if axes else None))
     for name in likelihood.aux_distributions:
         if name not in parameters.used_constraints and not translation.drops(name):
-            translation.refuse(
-                "", name, "a constraint that belongs to no modifier", "Name it in its modifier."
-            )
-    settings = {name: Parameter(**setting) for name, setting in reader.settings.items()}
-    model = Specification(channels, (), settings, analysis.name)
-    model = finished_model(model, analysis.parameters_of_interest, translation)
+            with translation.catching(f"distribution '{name}'"):
+                parameters.add_constraint(name)
+    for name in (name for name in reader.bin_names if parameters.settings.get(name, Parameter()).constraint):
+        translation.error("", f"'{name}' has two constraints", "Keep one.")
+    translation.raise_errors()
+    model = Specification(channels, (), parameters.settings, analysis.name)
+    model = _tidied(model, reader.bin_names, analysis.parameters_of_interest, translation)
     return model.with_channels(document.misc.limitflow.blind, Channel.blinded), translation.finish()
+
+
+def _shared_gammas(channels: list[tuple[str, Hs3Channel, str]]) -> list[str]:
+    def named(name: str, channel: Hs3Channel) -> set[str]:
+        bins = len(channel.samples[0].data.contents)
+        modifiers = (own for sample in channel.samples for own in sample.modifiers)
+        return {gammas_of(own, name, bins)[0] for own in modifiers if own.type in PER_BIN}
+
+    return repeated(gamma for name, channel, _ in channels for gamma in named(name, channel))
+
+
+def _tidied(
+    model: Specification, bin_names: dict[str, str], pois: list[str], translation: Translation
+) -> Specification:
+    """Use pyhf's terms where they say the same, and our names for single bins in formulas."""
+    model = renamed(without_settings(model, bin_names), bin_names)
+    modifiers, settings = model.modifiers(), dict(model.parameters)
+    for name, own in settings.items():
+        if name in modifiers and not modifiers[name].is_factor and not own.constraint:
+            settings[name] = replace(own, is_constrained=False)
+    model = replace(model, parameters=settings)
+    gaussians = [name for name, own in settings.items() if own.constraint is NORMAL and not own.formula]
+    factors = [name for name in gaussians if type(modifiers.get(name)) is Normfactor and name not in pois]
+    name = "Lumi" if "Lumi" in factors else next(iter(factors), "")
+    if name and "lumi" not in {*modifiers, *settings} - {name}:
+        if name.lower() != "lumi":
+            translation.note("The first normfactor with a Gaussian constraint is named lumi", name)
+        model = with_modifiers(with_settings(model, name, constraint=None), [name], lambda *_: [Lumi(name)])
+        model = renamed(model, {name: "lumi"})
+    return finished_model(with_settings_in_use(replace(model, pois=list(map(Poi, pois)))), pois)
 
 
 def _choose(

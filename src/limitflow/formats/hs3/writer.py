@@ -1,10 +1,12 @@
 """A model as an HS3 document that ROOT reads."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from limitflow import __version__
 from limitflow.formats.root.to_root import RootChannel, RootModel, RootModifier
-from limitflow.model.modifiers import Histosys, Normsys, Shapesys, Staterror
+from limitflow.model.constraints import BIFURCATED, CONSTRAINTS, POISSON, ConstraintTable
+from limitflow.model.modifiers import BinUncertainty, Histosys, Lumi, Normsys, Shapesys, Staterror
 from limitflow.results.base import plain
 
 _ANALYSIS = "simPdf_obsData"
@@ -12,40 +14,51 @@ _ANALYSIS = "simPdf_obsData"
 
 def to_hs3(model: RootModel) -> dict[str, Any]:
     parameters, table = model.layout.parameters, model.layout.constraints
-    values, constraints = [], []
+    values, constraints, functions = [], [], list(_functions(model))
     ranges: dict[str, list[dict[str, Any]]] = {
         "nuisance_parameters": [],
         "global_observables": [],
         "parameters_of_interest": [],
+    }
+    entries = [
+        entry for channel in model.channels for sample in channel.samples for entry in sample.modifiers
+    ]
+    implied = {
+        name for entry in entries if isinstance(entry.modifier, BinUncertainty) for name in entry.variables
     }
     for name, index in model.variables.items():
         values.append(
             {"name": name, "value": float(parameters.inits[index]), "const": bool(parameters.fixed[index])}
         )
         span = {"name": name, **dict(zip(("min", "max"), model.bounds(index), strict=True))}
-        ranges["parameters_of_interest" if name == model.poi else "nuisance_parameters"].append(span)
-        if parameters.kinds[index] in ("normsys", "histosys", "lumi"):
-            centre, sigma = float(table.auxdata[index]), float(table.width[index])
-            values.append({"name": f"nom_{name}", "value": centre, "const": True})
-            ranges["global_observables"].append(
-                {"name": f"nom_{name}", "min": centre - 10 * sigma, "max": centre + 10 * sigma}
-            )
-            constraints.append(
-                {
-                    "name": f"{name}Constraint",
-                    "type": "gaussian_dist",
-                    "x": name,
-                    "mean": f"nom_{name}",
-                    "sigma": sigma,
-                }
-            )
-        elif table.is_constrained[index] and not parameters.fixed[index]:
-            ranges["global_observables"].append({"name": f"nom_{name}", "min": 0.0})
+        ranges["parameters_of_interest" if name in model.pois else "nuisance_parameters"].append(span)
+        if name in implied and parameters.fixed[index]:
+            continue
+        if table.is_constrained[index]:
+            values.append({"name": f"nom_{name}", "value": float(table.auxdata[index]), "const": True})
+            ranges["global_observables"].append({"name": f"nom_{name}"})
+        if name not in implied and (
+            table.is_constrained[index] or parameters.kinds[index] in ("normsys", "histosys")
+        ):
+            constraints.append({"name": f"{name}Constraint", **_constraint(name, table, index, functions)})
+    for name, own in model.formulas.items():
+        if own.constraint:
+            centre, width = own.auxdata or [0.0], own.sigmas or [1.0]
+            penalty = {"type": "gaussian_dist", "x": name, "mean": float(centre[0]), "sigma": float(width[0])}
+            constraints.append({"name": f"{name}Constraint", **penalty})
+    named = {f"{entry.variables[0]}Constraint" for entry in entries if _names_its_constraint(entry)}
+    others = [own["name"] for own in constraints if own["name"] not in named]
+    for name in others:
+        model.translation.note("In ROOT, fit with ModelConfig.fitTo, since the pdf alone lacks", name)
 
     labels = [channel.name for channel in model.channels]
     pdfs, data = [f"model_{label}" for label in labels], [f"obsData_{label}" for label in labels]
     domains = {f"{_ANALYSIS}_{role}": axes for role, axes in ranges.items()}
     every = [axis for role, axes in ranges.items() for axis in axes if role != "global_observables"]
+    if functions:  # ROOT reads them first, and they may need an axis
+        axes = [axis for channel in model.channels for axis in _axes(channel)]
+        every += [{key: axis[key] for key in ("name", "min", "max")} for axis in axes]
+        values += [{"name": axis["name"], "value": 0.5, "nbins": axis["nbins"]} for axis in axes]
     category = {"index_cat": "channelCat", "indices": list(range(len(labels))), "labels": labels}
     return {
         "metadata": {"hs3_version": "0.2", "packages": [{"name": "limitflow", "version": __version__}]},
@@ -53,11 +66,15 @@ def to_hs3(model: RootModel) -> dict[str, Any]:
             {
                 "name": _ANALYSIS,
                 "likelihood": _ANALYSIS,
-                "parameters_of_interest": [model.poi] if model.poi else [],
+                "parameters_of_interest": model.pois,
                 "domains": list(domains),
             }
         ],
-        "likelihoods": [{"name": _ANALYSIS, "distributions": pdfs, "data": data}],
+        "likelihoods": [
+            {"name": _ANALYSIS, "distributions": pdfs, "data": data}
+            | ({"aux_distributions": others} if others else {})
+        ],
+        **({"functions": functions} if functions else {}),
         "distributions": [*map(_distribution, pdfs, model.channels), *constraints],
         "data": [
             {"name": name, "type": "binned", "axes": _axes(channel), "contents": channel.observed.tolist()}
@@ -80,6 +97,49 @@ def to_hs3(model: RootModel) -> dict[str, Any]:
     }
 
 
+def _constraint(
+    name: str, table: ConstraintTable, index: int, functions: list[dict[str, Any]]
+) -> dict[str, Any]:
+    kind, width, datum = CONSTRAINTS.get(int(table.codes[index])), float(table.width[index]), f"nom_{name}"
+    if kind is None:
+        return {"type": "uniform_dist", "x": [name]}
+    if kind is POISSON:
+        functions.append({"name": f"{name}_mean", "type": "product", "factors": [name, width]})
+        return {"type": "poisson_dist", "x": datum, "mean": f"{name}_mean", "integer": False}
+    if kind is BIFURCATED:
+        widths = {"sigmaL": width, "sigmaR": width * float(table.asymmetry[index])}
+        return {"type": "bifurkated_gaussian_dist", "x": name, "mean": datum, **widths}
+    return {"type": "gaussian_dist", "x": name, "mean": datum, "sigma": width}
+
+
+def _names_its_constraint(entry: RootModifier) -> bool:
+    return bool(entry.variables) and isinstance(entry.modifier, Normsys | Histosys | Lumi)
+
+
+def _functions(model: RootModel) -> Iterator[dict[str, Any]]:
+    """A formula for each bin becomes a function of the channel's axis, which picks among them."""
+
+    def function(name: str, expression: str) -> dict[str, Any]:
+        return {"name": name, "type": "generic_function", "expression": expression}
+
+    def picked(name: str, axis: str, first: int, after: int) -> str:
+        if after == (middle := (first + after) // 2) + 1 and middle == first:
+            return f"{name}_{first}"
+        return f"({axis}<{middle}?{picked(name, axis, first, middle)}:{picked(name, axis, middle, after)})"
+
+    for name, own in model.formulas.items():
+        if isinstance(own.formula, str):
+            yield function(name, own.formula)
+        else:
+            yield from (function(f"{name}_{index}", text) for index, text in enumerate(own.formulas))
+    for channel in model.channels:
+        entries = (entry for sample in channel.samples for entry in sample.modifiers if not entry.variables)
+        for name in dict.fromkeys(entry.modifier.name for entry in entries if entry.modifier.is_per_bin):
+            yield function(
+                f"{name}_in_{channel.name}", picked(name, f"obs_x_{channel.name}", 0, channel.observed.size)
+            )
+
+
 def _axes(channel: RootChannel) -> list[dict[str, Any]]:
     bins = channel.observed.size
     return [{"name": f"obs_x_{channel.name}", "min": 0.0, "max": float(bins), "nbins": bins}]
@@ -91,10 +151,14 @@ def _distribution(name: str, channel: RootChannel) -> dict[str, Any]:
         errors = [plain(own.errors) for own, *_ in sample.modifiers if isinstance(own, Staterror)]
         data = {"contents": sample.nominal.tolist()} | ({"errors": errors[0]} if errors else {})
         samples.append(
-            {"name": sample.name, "data": data, "modifiers": list(map(_modifier, sample.modifiers))}
+            {
+                "name": sample.name,
+                "data": data,
+                "modifiers": [_modifier(own, channel.name) for own in sample.modifiers],
+            }
         )
     # ROOT takes the constraint of the staterror from here, and makes it Poisson otherwise.
-    rule = {"constraint_type": "Gauss", "relThreshold": 0.0}
+    rule = {"constraint_type": "Poisson" if channel.has_poisson_statistics else "Gauss", "relThreshold": 0.0}
     return {
         "name": name,
         "type": "histfactory_dist",
@@ -104,14 +168,19 @@ def _distribution(name: str, channel: RootChannel) -> dict[str, Any]:
     }
 
 
-def _modifier(entry: RootModifier) -> dict[str, Any]:
+def _modifier(entry: RootModifier, channel: str) -> dict[str, Any]:
+    if not entry.variables:
+        return {"name": entry.modifier.name + f"_in_{channel}" * entry.modifier.is_per_bin, "type": "custom"}
     modifier, first = entry.modifier, entry.variables[0]
     per_bin = {"name": modifier.name, "type": modifier.kind, "parameters": entry.variables}
     factor = {"name": first, "type": "normfactor", "parameter": first}
     constrained = factor | {"constraint_name": f"{first}Constraint"}
     match modifier:
         case Staterror():
-            return per_bin | {"name": modifier.kind, "constraint_type": "Gauss"}
+            return per_bin | {
+                "name": modifier.kind,
+                "constraint_type": "Poisson" if entry.is_poisson else "Gauss",
+            }
         case Shapesys():
             errors = {"vals": entry.relative_errors.tolist()}
             return per_bin | {"constraint_type": "Poisson" if entry.is_poisson else "Gauss", "data": errors}

@@ -15,6 +15,7 @@ Patch: TypeAlias = list[dict[str, Any]]
 _NUMBER = r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
 _QUOTED_NUMBER = re.compile(f'"(?=[-0-9]){_NUMBER}"'.encode())
 _NUMERIC_KEYS = {"data", "hi", "lo", "hi_data", "lo_data", "inits", "bounds", "auxdata", "sigmas", "factors"}
+_NUMERIC_KEYS |= {"errors", "floor", "width", "asymmetry", "background_only", "nominal"}
 
 
 def parse_document(content: bytes, origin: object) -> Any:

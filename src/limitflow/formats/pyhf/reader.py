@@ -2,16 +2,22 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
+from math import inf
 from typing import Any
 
+from limitflow.formats.pyhf import additions
 from limitflow.formats.pyhf.documents import Workspace
 from limitflow.formats.pyhf.schema import conforms
 from limitflow.foundation.errors import InputError, suggest
 from limitflow.foundation.problems import Problem, Problems, repeated, some
 from limitflow.model.assembly import check_sample
+from limitflow.model.constraints import CONSTRAINTS, Constraint
 from limitflow.model.modifiers import (
     Histosys,
     Lumi,
+    McStatistics,
+    McTerm,
     Modifier,
     Normfactor,
     Normsys,
@@ -19,12 +25,14 @@ from limitflow.model.modifiers import (
     Shapesys,
     Staterror,
 )
-from limitflow.model.specification import Channel, Parameter, Sample, Specification
+from limitflow.model.sample_arrays import Morphing
+from limitflow.model.specification import Channel, Parameter, Poi, Sample, Specification
 
 #: A setting for this name, followed by a channel's, says that its counts are placeholders. pyhf ignores it.
 BLIND_MARK = "limitflow_blind:"
 
 _WITHOUT_DATA = {kind.kind: kind for kind in (Normfactor, Lumi, Shapefactor)}
+_CONSTRAINTS: dict[str | None, Constraint] = {kind.name: kind for kind in CONSTRAINTS.values()}
 
 
 class WorkspaceReader:
@@ -38,7 +46,8 @@ class WorkspaceReader:
         self._known: dict[int, Sample] = {}
         if background is not None and conforms(background, "workspace", Problems("")):
             entries = (entry for channel in background["channels"] for entry in channel["samples"])
-            valid = (entry for entry in entries if conforms(entry, "sample", Problems("")))
+            extended = additions.are_in(background)
+            valid = (entry for entry in entries if conforms(entry, "sample", Problems(""), extended=extended))
             self._known = {id(entry): read_sample(entry) for entry in valid}
 
     @property
@@ -46,7 +55,7 @@ class WorkspaceReader:
         return self._known.values()
 
     def read(self, workspace: Workspace, problems: Problems) -> Specification:
-        """Return the model of the first measurement. Its signal is what the POI scales.
+        """Return the model of the first measurement. By default, its signal is what the POIs scale.
 
         A faulty sample is recorded and left out. A faulty outline is an error at once.
         """
@@ -59,28 +68,28 @@ class WorkspaceReader:
             problems.error(
                 "the measurement has several entries for it", "Merge them into one.", modifier=name
             )
-        settings = {
-            entry["name"]: Parameter(**{key: value for key, value in entry.items() if key != "name"})
-            for entry in entries
-            if not entry["name"].startswith(BLIND_MARK)
-        }
+        settings = {own["name"]: _parameter(own) for own in entries if not own["name"].startswith(BLIND_MARK)}
+        extended = additions.are_in(workspace)
         counts, blind = _observations(workspace, problems), marked_blind(workspace)
         channels = [
-            Channel(name, self._samples(entry, problems), counts.get(name), is_blind=name in blind)
+            Channel(name, self._samples(entry, extended, problems), counts.get(name), is_blind=name in blind)
             for entry in workspace["channels"]
             if (name := entry["name"]) is not None
         ]
         model = Specification(channels, parameters=settings, name=measurement["name"])
-        model = model.with_poi(measurement["config"]["poi"])
+        model = model.with_pois(_pois(measurement["config"]))
+        if extended:
+            model = _with_stated_signal(model, workspace)
         model.source = workspace
         return model
 
-    def _samples(self, channel: dict[str, Any], problems: Problems) -> list[Sample]:
+    def _samples(self, channel: dict[str, Any], extended: bool, problems: Problems) -> list[Sample]:
         name = str(channel.get("name", "(unnamed)"))
         return [
             self._known.get(id(entry)) or read_sample(entry)
             for entry in channel["samples"]
-            if id(entry) in self._known or conforms(entry, "sample", problems, channel=name)
+            if id(entry) in self._known
+            or conforms(entry, "sample", problems, extended=extended, channel=name)
         ]
 
     def _check_stray_samples(self, workspace: Any, problems: Problems) -> None:
@@ -88,7 +97,7 @@ class WorkspaceReader:
         channels = workspace.get("channels") if isinstance(workspace, dict) else None
         for channel in channels if isinstance(channels, list) else ():
             if isinstance(channel, dict) and isinstance(channel.get("samples"), list):
-                for sample in self._samples(channel, problems):
+                for sample in self._samples(channel, additions.are_in(workspace), problems):
                     check_sample(sample, str(channel.get("name", "(unnamed)")), problems)
 
 
@@ -100,12 +109,58 @@ def read_sample(entry: dict[str, Any]) -> Sample:
         if kind == "normsys":
             modifiers.append(Normsys(name, data["hi"], data["lo"]))
         elif kind == "histosys":
-            modifiers.append(Histosys(name, data["hi_data"], data["lo_data"]))
+            modifiers.append(Histosys(name, data["hi_data"], data["lo_data"], data.get("width", 1.0)))
+        elif kind == "lognormal":
+            modifiers.append(Normsys(name, data["hi"], data["lo"], is_lognormal=True))
+        elif kind == "mc_statistics":
+            modifiers.append(McStatistics(name, data["errors"], list(map(McTerm, data["terms"]))))
         elif kind in _WITHOUT_DATA:
             modifiers.append(_WITHOUT_DATA[kind](name))
         else:
             modifiers.append((Shapesys if kind == "shapesys" else Staterror)(name, data))
-    return Sample(entry["name"], entry["data"], modifiers)
+    morphing = Morphing(entry.get("floor"), entry.get("keeps_total", False), entry.get("logarithmic", False))
+    return Sample(entry["name"], entry["data"], modifiers, morphing=morphing)
+
+
+def _parameter(entry: dict[str, Any]) -> Parameter:
+    given = {key: value for key, value in entry.items() if key not in ("name", "constraint")}
+    if any(None in pair for pair in entry.get("bounds", ())):
+        given["bounds"] = [
+            [(inf if side else -inf) if end is None else end for side, end in enumerate(pair)]
+            for pair in entry["bounds"]
+        ]
+    name = entry.get("constraint")
+    return Parameter(
+        **given, constraint=_CONSTRAINTS.get(name), is_constrained=name != additions.NO_CONSTRAINT
+    )
+
+
+def _pois(config: dict[str, Any]) -> list[Poi]:
+    """`poi` comes first. If it is not among `pois`, it takes their place."""
+    listed = {entry["name"]: Poi(**entry) for entry in config.get("pois", ())}
+    if (name := config["poi"]) in listed:
+        return [listed.pop(name), *listed.values()]
+    return [Poi(name)] if name else []
+
+
+def _with_stated_signal(model: Specification, workspace: Workspace) -> Specification:
+    stated = {
+        channel["name"]: {own["name"]: own["signal"] for own in channel["samples"] if _states_signal(own)}
+        for channel in workspace["channels"]
+    }
+
+    def marked(channel: Channel) -> Channel:
+        flags = stated[channel.name]
+        samples = [
+            replace(own, is_signal=flags[own.name]) if own.name in flags else own for own in channel.samples
+        ]
+        return replace(channel, samples=samples)
+
+    return model.with_channels(stated, marked)
+
+
+def _states_signal(entry: Any) -> bool:
+    return isinstance(entry, dict) and isinstance(entry.get("name"), str) and "signal" in entry
 
 
 def marked_blind(workspace: Any) -> list[str]:

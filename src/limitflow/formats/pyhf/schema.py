@@ -12,6 +12,7 @@ from typing import Any
 
 import jsonschema_rs
 
+from limitflow.formats.pyhf import additions
 from limitflow.foundation.errors import suggest
 from limitflow.foundation.problems import Problems
 
@@ -21,16 +22,26 @@ _TEXTS = {"type": "array", "items": {"type": "string"}}
 _TYPES = {"array": "a list", "object": "an object", "string": "text", "boolean": "true or false"}
 
 
-def conforms(document: Any, definition: str, problems: Problems, **place: str | None) -> bool:
+def conforms(
+    document: Any, definition: str, problems: Problems, *, extended: bool = False, **place: str | None
+) -> bool:
     """Check a document against one of pyhf's definitions, and record each departure.
 
     The definition `workspace` leaves out the samples, which are checked one by one as `sample`.
+    With `extended`, or if the document says so itself, limitflow's additions are allowed.
     """
-    validator = _validator(definition)
+    validator = _validator(definition, extended or additions.are_in(document))
     if validator.is_valid(document):
         return True
     if definition == "sample":
         place["sample"] = str(document.get("name", "(unnamed)")) if isinstance(document, dict) else None
+    is_unmarked = (
+        definition == "workspace" and isinstance(document, dict) and document.get("version") == "1.0.0"
+    )
+    if _validator(definition, True).is_valid(additions.marked(document) if is_unmarked else document):
+        remedy = f'To use them, write "version": "{additions.VERSION}" in the workspace.'
+        problems.error("it has additions that pyhf does not know", remedy, **place)
+        return False
     for error in islice(validator.iter_errors(document), _MOST_FINDINGS):
         names, rest, value = _follow(document, error.instance_path)
         path = error.instance_path
@@ -46,28 +57,32 @@ def check_form(workspace: Any, origin: str, *, samples: bool = False) -> None:
     if conforms(workspace, "workspace", problems) and samples:
         for channel in workspace["channels"]:
             for sample in channel["samples"]:
-                conforms(sample, "sample", problems, channel=channel["name"])
+                conforms(
+                    sample, "sample", problems, extended=additions.are_in(workspace), channel=channel["name"]
+                )
     problems.raise_errors()
 
 
 @cache
-def _validator(definition: str) -> jsonschema_rs.Draft7Validator:
+def _validator(definition: str, extended: bool) -> jsonschema_rs.Draft7Validator:
     return jsonschema_rs.Draft7Validator(
-        {"$ref": f"#/definitions/{definition}", "definitions": _definitions()}
+        {"$ref": f"#/definitions/{definition}", "definitions": _definitions(extended)}
     )
 
 
 @cache
-def _definitions() -> dict[str, Any]:
+def _definitions(extended: bool) -> dict[str, Any]:
     pyhf = find_spec("pyhf")  # importing it would take longer than most fits
     assert pyhf is not None and pyhf.origin is not None
     text = (Path(pyhf.origin).parent / "schemas/1.0.0/defs.json").read_bytes()
     definitions: dict[str, Any] = json.loads(text)["definitions"]
     definitions["channel"]["properties"]["samples"]["items"] = True
+    if extended:
+        additions.extend(definitions)
     # Choosing the branch by type, in place of `anyOf`, makes an error name the faulty field.
     kinds = list(definitions["modifier"])
     branches: dict[str, Any] = {"properties": {"type": {"enum": kinds}}, "required": ["type"]}
-    for kind in sorted(kinds, key=lambda kind: kind in ("histosys", "normsys")):
+    for kind in sorted(kinds, key=lambda kind: kind in ("histosys", "normsys", "lognormal")):
         is_kind = {"properties": {"type": {"const": kind}}, "required": ["type"]}
         branches = {"if": is_kind, "then": {"$ref": f"#/definitions/modifier/{kind}"}, "else": branches}
     definitions["sample"]["properties"]["modifiers"]["items"] = branches

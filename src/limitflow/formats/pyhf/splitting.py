@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
+from limitflow.formats.pyhf import additions
 from limitflow.formats.pyhf.documents import Patch, Workspace
 
 Entry: TypeAlias = dict[str, Any]
@@ -30,13 +31,17 @@ def split_background(
         "channels": channels or workspaces[0]["channels"],  # the format wants at least one
         "observations": list(observations.values()),
     }
+    if any(map(additions.are_in, workspaces)):
+        background = additions.marked(background)
     if all(_outline(workspace) == _outline(background) for workspace in workspaces):
         background["measurements"] = _common_measurements(background, workspaces)
     return background, [_difference(background, workspace) for workspace in workspaces]
 
 
-def _outline(workspace: Workspace) -> list[tuple[str, str]]:
-    return [(measurement["name"], measurement["config"]["poi"]) for measurement in workspace["measurements"]]
+def _outline(workspace: Workspace) -> list[tuple[str, str, Any]]:
+    return [
+        (own["name"], own["config"]["poi"], own["config"].get("pois")) for own in workspace["measurements"]
+    ]
 
 
 def _modifier_names(workspace: Workspace) -> set[str]:
@@ -47,6 +52,7 @@ def _modifier_names(workspace: Workspace) -> set[str]:
 def _common_measurements(background: Workspace, workspaces: Sequence[Workspace]) -> list[Entry]:
     """Keep the settings that all share, less those of parameters that only a patch brings."""
     later = _modifier_names(workspaces[0]) - _modifier_names(background) - {_outline(background)[0][1]}
+    later = set() if additions.are_in(background) else later  # a formula may need any of them
     measurements = []
     for first, *others in zip(*(workspace["measurements"] for workspace in workspaces), strict=True):
         shared = [entry for entry in first["config"]["parameters"] if entry["name"] not in later]

@@ -1,7 +1,7 @@
 """Histograms from ROOT files. Each file is opened once."""
 
 import os
-from collections.abc import Iterator, KeysView
+from collections.abc import Callable, Iterator, KeysView
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -86,9 +86,15 @@ def edge_tolerance(edges: Floats) -> Floats:
 
 
 class RootFiles:
-    """Reads histograms by file and name. Use it in a `with` block, which closes the files."""
+    """Reads histograms by file and name. Use it in a `with` block, which closes the files.
 
-    def __init__(self) -> None:
+    Of a name with several cycles, ROOT reads the one that is listed first. That is the newest, unless uproot
+    wrote the file. With `on_old_cycle` this does as ROOT does, and calls that with each such histogram.
+    """
+
+    def __init__(self, on_old_cycle: Callable[[str], None] | None = None) -> None:
+        self._on_old_cycle = on_old_cycle
+        self._listed_first: dict[Path, dict[str, Any]] = {}
         self._open: dict[Path, Any] = {}
         self._keys: dict[Path, dict[str, Any]] = {}
         self._histograms: dict[tuple[Path, str], Histogram] = {}
@@ -129,7 +135,10 @@ class RootFiles:
             self._open[path] = top
             if top.file.fEND > path.stat().st_size:
                 raise EOFError("it ends too early")
-            self._keys[path] = dict(_histogram_keys(top, ""))
+            keys = list(_histogram_keys(top, ""))
+            self._keys[path] = dict(keys)
+            self._keys[path] |= sorted(keys, key=lambda pair: pair[1].fCycle)
+            self._listed_first[path] = dict(reversed(keys))
         return top
 
     def _read(self, path: Path, name: str) -> Histogram:
@@ -142,6 +151,9 @@ class RootFiles:
         if ";" in name and name not in top:
             raise InputError(f"{origin}: no such cycle. Leave the cycle out to read the newest.")
         key = top.key(name) if ";" in name else self._keys[path][name]
+        if self._on_old_cycle and ";" not in name and (first := self._listed_first[path][name]) is not key:
+            key = first
+            self._on_old_cycle(f"{path.name}:{name};{key.fCycle}")
         SizeLimit.HISTOGRAM_SIZE.enforce(key.data_uncompressed_bytes, origin)
         with _blaming(origin):
             found = key.get()
@@ -208,11 +220,12 @@ def _sumw2(found: Any) -> Floats | None:
 
 
 def _histogram_keys(folder: Any, prefix: str) -> Iterator[tuple[str, Any]]:
-    for name in folder.keys(recursive=False, cycle=False):
+    """Yield every cycle, in the file's order."""
+    for name, _, cycle in (own.rpartition(";") for own in folder.keys(recursive=False)):
         if "/" in name or ";" in name:  # ROOT itself cannot look these up
             continue
-        key = folder.key(name)
-        if key.fClassName.startswith("TDirectory"):
+        key = folder.key(f"{name};{cycle}")
+        if key.fClassName.startswith("TDirectory") and key is folder.key(name):
             yield from _histogram_keys(key.get(), f"{prefix}{name}/")
         elif key.fClassName[:-1] in _HISTOGRAM_CLASSES:
             yield prefix + name, key

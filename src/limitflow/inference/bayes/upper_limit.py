@@ -87,9 +87,11 @@ def _typical_data(
     a quantile lies, the other dataset is that of the other side.
     """
     model, options = tested.model, tested.options
-    toys, levels = int(options.toys or BAND_TOYS), np.array([tail(-k) for k in BAND])
+    toys, levels = int(options.toys or BAND_TOYS), np.array([tail(-k) for k in model.band])
     median = min(asymptotic.expected_limit(tested, 1.0 - cl, 0) - tested.null, 100.0 * tested.scale)
-    mus = [min(asymptotic.expected_limit(tested, 1.0 - cl, k), tested.null + 10.0 * median) for k in BAND]
+    mus = [
+        min(asymptotic.expected_limit(tested, 1.0 - cl, k), tested.null + 10.0 * median) for k in model.band
+    ]
 
     def measure(data: Floats, starts: Floats) -> Floats:
         return np.column_stack([_tail_masses(model, data, starts, [tested.null, *mus]), data])
@@ -99,7 +101,7 @@ def _typical_data(
     if options.toys is None and any(_across_step(sample.values[:, i], p) for i, p in enumerate(levels)):
         sample = ensemble.take(toys := _MORE_AT_A_STEP * toys)
     typical, across_steps, data = [], {}, sample.values[:, len(BAND) :]
-    for index, k in enumerate(BAND):
+    for index, k in enumerate(model.band):
         ranks = np.nan_to_num(sample.values[:, index], nan=np.inf)  # a failed toy weakens the limits
         edges = [tail(side * _WINDOW - k) for side in (1, 0, -1)]
         low, middle, high = np.quantile(ranks, edges, method="inverted_cdf")
@@ -109,7 +111,7 @@ def _typical_data(
         typical.append(data[alike].mean(axis=0))
         for row in _across_step(ranks, levels[index]):
             across_steps[index] = data[row]
-    errors = np.sqrt(2.0 * np.pi * levels * (1.0 - levels) / toys) * np.exp(0.5 * np.array(BAND) ** 2)
+    errors = np.sqrt(2.0 * np.pi * levels * (1.0 - levels) / toys) * np.exp(0.5 * np.array(model.band) ** 2)
     return typical, across_steps, errors, sample
 
 

@@ -13,6 +13,7 @@ from limitflow.foundation.arrays import Floats
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.inversion import solve_rising
 from limitflow.inference.normal import log_tail, z_value
+from limitflow.inference.profile import solved_on
 from limitflow.inference.statistics import Statistic
 
 
@@ -72,7 +73,11 @@ def observed_limit(tested: Hypotheses, alpha: float, *, ratio: bool = True) -> f
         value = depth(q, q_asimov)
         return value, (depth(q + step * slope, q_asimov + step * slope_asimov) - value) / step
 
-    distance = solve_rising(rising, sqrt(-2.0 * log(alpha)), median, bound=tested.farthest)
+    def solve() -> float:
+        distance = solve_rising(rising, sqrt(-2.0 * log(alpha)), median, bound=tested.farthest)
+        return origin + distance if distance < tested.farthest else inf
+
+    answer = solved_on([tested.observed, tested.background], solve)
     if tested.observed.best != best:  # a lower minimum turned up
         return observed_limit(tested, alpha, ratio=ratio)
-    return origin + distance if distance < tested.farthest else inf
+    return answer

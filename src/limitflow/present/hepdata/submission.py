@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from limitflow import __version__
+from limitflow.formats.pyhf import additions
 from limitflow.formats.pyhf.patchsets import Patchset, write_patchset
 from limitflow.formats.pyhf.readable import readable_json
 from limitflow.foundation.errors import ComputationError, InputError
@@ -23,11 +24,10 @@ from limitflow.present.text import literal
 from limitflow.results.analyses import Summary
 from limitflow.study.regions import Study
 
-_LIKELIHOODS = {
-    "location": "likelihoods.tar.gz",
-    "description": "The statistical model as pyhf JSON: the background, and a patch for each signal point.",
-    "type": "HistFactory",
-}
+_ARCHIVE = "likelihoods.tar.gz"
+_CONTENTS = "the background, and a patch for each signal point."
+_AS_PYHF = {"description": f"The statistical model as pyhf JSON: {_CONTENTS}", "type": "HistFactory"}
+_WITH_ADDITIONS = {"description": f"The statistical model as JSON for limitflow: {_CONTENTS}"}
 
 
 def write_submission(
@@ -44,10 +44,9 @@ def write_submission(
         )
     if failed := [point.point for point in summary.points if point.status == "failed"]:
         raise ComputationError(f"There is no result to publish for {', '.join(failed)}. Mend or remove them.")
-    files = {
-        **_tables(summary, settings),
-        _LIKELIHOODS["location"]: _tarred(_models(summary, study, inspire)),
-    }
+    is_plain = not any(additions.are_in(region.background) for region in study.regions)
+    resource = {"location": _ARCHIVE} | (_AS_PYHF if is_plain else _WITH_ADDITIONS)
+    files = {**_tables(summary, settings, resource), _ARCHIVE: _tarred(_models(summary, study, inspire))}
     _validate(files)
     for name, content in files.items():
         write_file(folder / name, content)
@@ -58,7 +57,7 @@ def write_submission(
     return [*(folder / name for name in files), upload]
 
 
-def _tables(summary: Summary, settings: PlotSettings) -> dict[str, bytes]:
+def _tables(summary: Summary, settings: PlotSettings, resource: dict[str, str]) -> dict[str, bytes]:
     keywords, qualifiers = [], []
     if settings.energy:
         keywords.append({"name": "cmenergies", "values": [1000 * settings.energy]})
@@ -66,7 +65,7 @@ def _tables(summary: Summary, settings: PlotSettings) -> dict[str, bytes]:
     if settings.luminosity:
         qualifiers.append({"name": "LUMINOSITY", "value": settings.luminosity, "units": "fb$^{-1}$"})
     comment = f"Results of {literal(summary.analysis)}, computed with limitflow {__version__}."
-    entries: list[dict[str, Any]] = [{"comment": comment, "additional_resources": [_LIKELIHOODS]}]
+    entries: list[dict[str, Any]] = [{"comment": comment, "additional_resources": [resource]}]
     files = {}
     for table in (*point_tables(summary, settings), *contour_tables(summary, settings)):
         file = f"table_{len(entries)}.yaml"

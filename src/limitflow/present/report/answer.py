@@ -110,7 +110,7 @@ def failures(summary: Summary) -> Table:
         )
         if answers.status == "failed"
     ]
-    return Table(("PointAnswers", "In", "Reason"), rows)
+    return Table(("Point", "In", "Reason"), rows)
 
 
 def without_signal(summary: Summary) -> list[str]:

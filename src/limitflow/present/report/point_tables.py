@@ -75,7 +75,7 @@ def _by_point(summary: Summary, rows: Sequence[tuple[PointAnswers, dict[str, Cel
         (point.point, *(_axis_value(point.values[axis]) for axis in summary.axes), *map(row.get, columns))
         for point, row in rows
     ]
-    return Table(("PointAnswers", *summary.axes, *columns), body)
+    return Table(("Point", *summary.axes, *columns), body)
 
 
 def _axis_value(value: float | str) -> str:

@@ -24,6 +24,7 @@ def provenance_tables(
         for entry in verification
         if "message" in entry
     ]
+    checkers = dict.fromkeys(entry["by"] for entry in verification if "by" in entry)
     return [
         (
             "What was changed or approximated on reading",
@@ -31,11 +32,11 @@ def provenance_tables(
         ),
         (
             "Effect of each change on the expected limit",
-            Table(("Change", "PointAnswers", "With", "Without"), effects),
+            Table(("Change", "Point", "With", "Without"), effects),
         ),
         (
-            "The likelihood, recomputed by pyhf",
-            Table(("PointAnswers", "Region", "Fit", "−2 ln L", "Difference"), checks),
+            f"The likelihood, recomputed by {' and '.join(checkers) or 'pyhf'}",
+            Table(("Point", "Region", "Fit", "−2 ln L", "Difference"), checks),
         ),
         (
             "Settings",

@@ -95,6 +95,7 @@ def read_source(analysis: Analysis) -> Study:
     patches = [analysis.path(name) for name in source.patch or ()]
     masses = [float(coordinate(mass)) for mass in source.masses]
     same = source.model_dump(include=set(Reading._fields) - {"patch"})
+    same["covariance"] = source.covariance and analysis.path(source.covariance)
     study = read_study(
         analysis.path(source.model), Reading(patches, blind=analysis.blind, mass=masses, **same)
     )

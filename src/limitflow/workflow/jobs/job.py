@@ -41,7 +41,7 @@ class Job:
     def points(self) -> list[SignalPoint]:
         """Return every chosen point of every region, from the workspaces as they now are."""
         study = read_stored(self.paths.workspaces).blinded(self.analysis.blind)
-        return signal_points(study, announce=False, **self.analysis.selection)
+        return signal_points(study, self.analysis.point, self.analysis.choices, announce=False)
 
     def summary(self) -> Summary:
         return Summary.from_dict(read_record(self.paths.results))

@@ -122,8 +122,7 @@ def _tasks(job: Job, shares: int | None = None) -> list[Task]:
             options = options_of(inference, toys=name_of(point) in with_toys)
             uncertainty = 0.0 if what_if else theory.relative_uncertainty(point.values)
             settings = options | {
-                "measurement": analysis.selection.get("measurement"),
-                "poi": analysis.selection.get("poi"),
+                **analysis.choices.given,
                 "blind": point.blind,
                 "signal_uncertainty": uncertainty,
                 "what_if": name

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from limitflow.formats.pyhf.reader import with_measurement
 from limitflow.results.analyses import Diagnosis
 from limitflow.study.store import read_stored
 from limitflow.workflow.jobs.job import Job
@@ -63,21 +62,18 @@ def hepdata(job: Job) -> None:
     from limitflow.present.hepdata.submission import write_submission
 
     analysis, results = job.analysis, job.summary()
-    measurement, poi = analysis.selection.get("measurement"), analysis.selection.get("poi")
     names = {point.point for point in results.points}
     study = read_stored(job.paths.workspaces)
     regions = tuple(
-        replace(
-            region,
-            source=with_measurement(region.background, measurement, poi, region.origin),
-            points=tuple(point for point in region.points if point.name in names),
-        )
+        replace(region, points=tuple(point for point in region.points if point.name in names))
         for region in study.regions
         if region.name is None or region.name in results.regions
     )
     files = write_submission(
         results,
-        replace(study, regions=regions),
+        replace(
+            study, regions=tuple(region.with_choices(analysis.choices, study.groups) for region in regions)
+        ),
         analysis.plot_settings,
         job.paths.hepdata,
         inspire=analysis.settings.inspire,

@@ -49,7 +49,7 @@ def _raise_failures(job: Job, summary: Summary) -> None:
         for (where, _), alike in by_cause.items()
     ]
     disputed = [
-        f"pyhf's likelihood differs from ours at {entry['point']}. See {job.paths.verification}."
+        f"{entry['by']}'s likelihood differs from ours at {entry['point']}. See {job.paths.verification}."
         for entry in read_record(job.paths.verification)["points"]
         if entry["agrees"] is False
     ]

@@ -1,4 +1,4 @@
-"""pyhf's second opinion on a few points."""
+"""A second opinion on the likelihood of a few points."""
 
 import limitflow
 from limitflow.results.provenance import provenance
