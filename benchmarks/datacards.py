@@ -10,7 +10,7 @@ from benchmarks.inputs import DATA
 from benchmarks.tables import Table, checked, close, duration, number, target
 from benchmarks.timing import isolated, timed, typical
 
-#: Each with its mass.
+#: Each with its mass. On the last, hep-combine stops in a higher minimum.
 CARDS = {
     "combine_cards/datacard-1-counting-experiment.txt": 125,
     "combine_cards/datacard-2-template-analysis.txt": 125,
@@ -29,8 +29,11 @@ def datacards(_: object) -> Iterator[Table]:
             isolated(tool, str(DATA / card), mass) for tool in (_ours, _hep_combine)
         )
         ratios.append(theirs / ours)
-        # The observed limit can differ where the peer stops in a higher minimum.
-        agrees = checked(close(our_limits[1:], their_limits[1:], 0.01), "hep-combine's expected limits")
+        agrees = (
+            checked(close([our_limits[3]], [7.61], 0.01), "Combine's median")
+            if "vhbb" in card
+            else checked(close(our_limits, their_limits, 0.01), "hep-combine")
+        )
         times = map(duration, (our_load, their_load, ours, theirs))
         rows.append([card.rpartition("/")[2], *times, f"{number(ratios[-1])}×", agrees])
     mean = geometric_mean(ratios)

@@ -233,6 +233,29 @@ def test_parts_can_be_dropped_on_purpose(load, caplog):
         load(card, drop=["bad", "flatt"])
 
 
+ONE_BIN = "bin a\nobservation {}\nbin a a\nprocess s b\nprocess 0 1\nrate 1 {}\n"
+
+
+def test_a_dropped_param_stays_at_its_mean(load):
+    model = load(ONE_BIN.format(5, 10) + "k rateParam a b 1\nk param 1.2 0.05\n", drop="k")
+    assert rates(model)["a"] == pytest.approx(13) and model.box.fixed[model.index("k")]
+
+
+def test_a_sideband_without_events_can_be_the_only_background(load):
+    model = load(ONE_BIN.format(2, 0) + "k gmN 0 - 0.8\n")
+    q0 = 2 * (2 * np.log(2) - 2) - 2 * (2 * np.log(0.8 * 2 / 1.8) - 2)
+    assert lf.significance(model, calculator="asymptotic").z == pytest.approx(q0**0.5, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("count", "rate", "kappa", "limit"), [(100, 100, 2, 56.409), (100, 100, 1.2, 28.305), (5, 3, 2, 7.935)]
+)
+def test_a_flat_uncertainty_is_integrated_out(load, count, rate, kappa, limit):
+    """The limits are by quadrature."""
+    result = lf.limit(load(ONE_BIN.format(count, rate) + f"u lnU - {kappa}\n"), method="bayes", toys=200)
+    assert result.observed == pytest.approx(limit, rel=0.004)
+
+
 def test_formulas_and_external_arguments(load):
     lines = "a extArg 2 [0,5]\nc extArg 4 [const]\nabcd rateParam SR qcd (@0^2/TMath::Sqrt(@1)) a,c\n"
     model = load(COUNTING + lines)

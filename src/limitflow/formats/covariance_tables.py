@@ -92,13 +92,15 @@ def _matrix(path: Path, names: list[str]) -> Floats:
 
     If the file's labels are not those names, it is taken in its own order.
     """
-    numbers, words = read_matrix(path)
+    numbers, words, headings = read_matrix(path)
     table, bins = np.array(numbers), len(names)
-    labels: list[float | str] = [coordinate(own[0]) for own in words if own]
+    labels: list[float | str] = [*map(coordinate, [own[0] for own in words if own] or headings[-bins:])]
     if len(table) in (bins**2, bins * (bins + 1) // 2) and len(words[0]) + table.shape[1] >= 3 and bins > 1:
         table, labels = _from_pairs(
             [[*map(coordinate, a), *b] for a, b in zip(words, numbers, strict=True)], path
         )
+    elif table.shape == (bins + 1, bins) and {*table[0]} == {*map(coordinate, names)}:
+        table, labels = table[1:], table[0].tolist()
     elif table.shape in ((bins + 1, bins + 1), (bins, bins + 1)):  # the bins' numbers label it
         table, labels = table[-bins:, -bins:], table[-bins:, 0].tolist()
     if table.shape != (bins, bins):
@@ -119,10 +121,10 @@ def _covariance(path: Path, names: list[str], errors: Floats | None) -> Floats:
         raise InputError(f"{path}: the matrix is not symmetric, or has a negative variance. Correct it.")
     if errors is not None and np.allclose(np.sqrt(diagonal), errors, rtol=0.1, atol=0.051):
         return table
-    if np.allclose(diagonal, 1.0) or np.allclose(diagonal, 100.0):
+    if np.allclose(diagonal, 1.0, rtol=0.02) or np.allclose(diagonal, 100.0, rtol=0.02):
         if errors is None:
             raise InputError(f"{path} looks like correlations. Give the yields a column `error` as well.")
-        return np.asarray(table / diagonal[0] * np.outer(errors, errors))
+        return np.asarray(table * np.outer(errors, errors) / np.sqrt(np.outer(diagonal, diagonal)))
     if errors is not None:
         worst = int(np.argmax(np.abs(np.sqrt(diagonal) - errors)))
         raise InputError(

@@ -12,7 +12,10 @@ _PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
 
 
 def is_pattern(path: Path) -> bool:
-    return bool(_PLACEHOLDER.search(str(path))) and not note_reading(path).exists()
+    """Braces in the name of a file or folder that exists are no placeholder."""
+    return any(
+        _PLACEHOLDER.search(own.name) and not note_reading(own).exists() for own in (path, *path.parents)
+    )
 
 
 def files_of(pattern: Path) -> list[tuple[dict[str, float], Path]]:

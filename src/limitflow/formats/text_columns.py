@@ -84,11 +84,11 @@ def read_columns(path: Path, names: Sequence[re.Pattern[str]], example: str) -> 
     raise InputError(f"{path}: found no header. Save it as UTF-8 text that starts like `{example}`.")
 
 
-def read_matrix(path: Path) -> tuple[list[list[float]], list[list[str]]]:
-    """Read the rows that end in a number. Return their numbers, and the words that stand before those."""
+def read_matrix(path: Path) -> tuple[list[list[float]], list[list[str]], list[str]]:
+    """Read the rows that end in a number. Return their numbers, the words before those, and any headings."""
     lines = [(number, line) for number, line in _lines(path) if not line.lstrip().startswith(("#", "`"))]
     separator = next((mark for mark in _SEPARATORS if lines and mark in lines[-1][1]), " ")
-    rows, words = {}, {}
+    rows, words, headings = {}, {}, []
     for number, line in lines:
         cells = _split(line.rstrip(" " + separator).lower().replace("−", "-"), separator)
         if _NUMERIC.fullmatch(cells[-1]):
@@ -96,6 +96,8 @@ def read_matrix(path: Path) -> tuple[list[list[float]], list[list[str]]]:
             words[number] = cells[: -len(rows[number])]
         elif rows and any(map(_NUMERIC.fullmatch, cells)):
             raise InputError(f"{path}, line {number}: '{cells[-1][:60]}' is no number. Correct or remove it.")
+        elif not rows:
+            headings = cells
     width = len(list(rows.values())[-1]) if rows else 0
     if len(rows) > 1 and len(rows[min(rows)]) == width - 1:  # numbers as headings, beside an empty corner
         del rows[min(rows)]
@@ -114,7 +116,7 @@ def read_matrix(path: Path) -> tuple[list[list[float]], list[list[str]]]:
     for number, row in zip(rows, matrix, strict=True):
         if None in row:
             raise InputError(f"{path}, line {number}: a cell is empty. Write its number.")
-    return matrix, [words[number] for number in rows]
+    return matrix, [words[number] for number in rows], headings
 
 
 def _lines(path: Path) -> list[tuple[int, str]]:

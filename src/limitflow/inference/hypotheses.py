@@ -78,8 +78,12 @@ class Hypotheses:
         """Return the profile of a hypothesis' Asimov data, whose best fit is known."""
         theta = self.truth(mu)
         model, data = self.model, self.model.expected_data(theta)
-        has_penalty = model.layout.formulas.penalty.size > 0  # which pulls the fit away from the truth
-        best = minimise(model, data, theta, self.box) if has_penalty else Minima.known(theta, 0.0)
+        is_off = model.layout.formulas.penalty.size > 0  # which pulls the fit away from the truth
+        if self.options.asimov == "pre-fit":  # as in Combine, a gmN or gmM keeps its own datum
+            kinds = np.array(model.layout.parameters.kinds)
+            kept = model.bins + np.flatnonzero(model.constraints.is_count & (kinds == "normfactor"))
+            data[kept], is_off = model.data[kept], is_off or kept.size > 0
+        best = minimise(model, data, theta, self.box) if is_off else Minima.known(theta, 0.0)
         return Profile(model, data, model.poi, self.box, best)
 
     @cached_property

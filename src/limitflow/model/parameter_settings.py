@@ -92,7 +92,10 @@ def _is_well_formed(name: str, parameter: Parameter, sets: ParameterSets, proble
         allowed += ["auxdata", *(["asymmetry"] if constraint is BIFURCATED else [])]
         if kind.is_factor or parameter.constraint:  # as in pyhf, a variation's own constraint has the width 1
             allowed.append(constraint.width_key)
+    is_own = parameter.constraint and kind.constraint is None  # so that nothing else gives its numbers
     for key in ("inits", "bounds", "auxdata", "sigmas", "factors", "asymmetry"):
+        if is_own and key in allowed[2:] and getattr(parameter, key) is None:
+            problems.error(f"its constraint lacks '{key}' in the measurement", "Add it.", modifier=name)
         if (values := getattr(parameter, key)) is None:
             continue
         if key not in allowed:

@@ -128,7 +128,8 @@ class _Matcher(NamedTuple):
         names = names_in(model) if patterns else []
         found: dict[str, str] = {}
         for pattern in patterns:
-            chosen = _matches(names, pattern)
+            members = model.groups.get(pattern, ()) if names_in is not _channels else ()
+            chosen = _matches(names, pattern) or [name for name in names if name in members]
             if not chosen and not any(_matches(names_in(other), pattern) for other in self.siblings()):
                 is_free = names_in is _uncertainties and pattern in _parameters(model)
                 hint = "It is a free factor: use `fix`." if is_free else suggest(pattern, names)

@@ -23,6 +23,8 @@ ROUNDS_TO_ZERO = 1e-7
 FIRST_INVERSE_PENALTY, STIFFENING, LEAST_INVERSE_PENALTY = 0.01, 0.1, 1e-30
 #: A wall stands this many tolerances above zero, so that the fit ends on the right side.
 MARGIN = 0.1
+#: From a rate this small, a filled bin is too steep for any step to pass the line search.
+NEARLY_IMPOSSIBLE = 1e-30
 #: A factor below this stands for zero, since pyhf's bound is 1e-10.
 SWITCHED_OFF = 1e-9
 
@@ -41,7 +43,7 @@ def raise_walls(model: PackedModel, work: Work, tolerance: float) -> None:
         walls.local_slopes_squared[model.local_bin[k]] += local[k] * local[k]
     walls.count[0] = 0
     for b in range(model.poisson_bins):
-        if counts[b] == 0.0 or not rates[b] > 0.0:
+        if counts[b] == 0.0 or not rates[b] > NEARLY_IMPOSSIBLE:
             row = jacobian_row(model, work, b)
             scale = min(
                 dot(row, row, model.shared) + walls.local_slopes_squared[b] + rates[b] * rates[b], 1.0

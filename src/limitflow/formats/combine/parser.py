@@ -172,10 +172,12 @@ def _leave_out(card: Card, names: list[str], translation: Translation) -> set[st
         for name in names
         if translation.drops(name, *(group for group, members in card.groups.items() if name in members))
     }
-    card.constrained = [line for line in card.constrained if line.name not in dropped]
+    held = dropped & {line.name for line in card.constrained if isinstance(line, Param)}
+    card.frozen |= held  # at their means, which need not be 1
+    card.constrained = [line for line in card.constrained if line.name not in dropped - held]
     card.penalties = {name: own for name, own in card.penalties.items() if name not in dropped}
     for key, factors in card.rate_params.items():
-        card.rate_params[key] = [factor for factor in factors if factor[0] not in dropped]
+        card.rate_params[key] = [factor for factor in factors if factor[0] not in dropped - held]
     if card.mc_statistics and translation.drops("autoMCStats"):
         card.mc_statistics = {name: replace(rule, threshold=-1) for name, rule in card.mc_statistics.items()}
     return dropped

@@ -61,7 +61,13 @@ def _with_term(model: Specification, stem: str, term: ET.Element, translation: T
     if kind == "LogNormal":
         given = model.parameters.get(name, Parameter())
         model = with_settings(
-            model, name, constraint=NORMAL, inits=given.inits or [0.0], auxdata=[0.0], bounds=[[-5.0, 5.0]]
+            model,
+            name,
+            constraint=NORMAL,
+            inits=given.inits or [0.0],
+            auxdata=[0.0],
+            sigmas=[1.0],
+            bounds=[[-5.0, 5.0]],
         )
         return _through_formula(model, stem, f"({1.0 + error!r}**{spelled(name)} - 1) / {error!r}")
     if (events := error**-2) > _GAMMA_LIMIT:

@@ -59,6 +59,7 @@ def to_hs3(model: RootModel) -> dict[str, Any]:
         axes = [axis for channel in model.channels for axis in _axes(channel)]
         every += [{key: axis[key] for key in ("name", "min", "max")} for axis in axes]
         values += [{"name": axis["name"], "value": 0.5, "nbins": axis["nbins"]} for axis in axes]
+    sums = [*(f"{label}_model" for label in labels), *pdfs]  # the latter in a channel without constraints
     category = {"index_cat": "channelCat", "indices": list(range(len(labels))), "labels": labels}
     return {
         "metadata": {"hs3_version": "0.2", "packages": [{"name": "limitflow", "version": __version__}]},
@@ -88,7 +89,7 @@ def to_hs3(model: RootModel) -> dict[str, Any]:
         "misc": {
             "ROOT_internal": {
                 "ModelConfigs": {_ANALYSIS: {"mcName": "ModelConfig", "pdfName": "simPdf"}},
-                "attributes": {f"{label}_model": {"tags": ["BinnedLikelihood"]} for label in labels},
+                "attributes": {name: {"tags": ["BinnedLikelihood"]} for name in sums},
                 "combined_datasets": {"obsData": category},
                 "combined_distributions": {"simPdf": {**category, "distributions": pdfs}},
             },

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import get_args
 
 import numpy as np
+from scipy.interpolate import PchipInterpolator
 
 from limitflow.counting.credible import prior_density
 from limitflow.engine import Search, minimise
@@ -23,6 +24,7 @@ _EFFORT = 30_000  # sweeps times parameters, beyond which only a failure to mix 
 _SPACING = 0.35  # of the chains' grid, in the root of the profile's rise
 _REACHES = (5.6, 9.1, 16.1)  # likewise
 _CELLS = 400
+_MOST_PARTS = 16  # into which a wide step of that grid is cut
 _NEGLIGIBLE = 2e-3  # of a tail's mass, in the grid's last cell
 
 
@@ -112,6 +114,7 @@ class Posterior:
         grid = grid[np.isfinite(grid)]
         grid = grid[np.append(True, np.diff(grid) > 1e-9 * scale)]  # a wall is found many times
         grid = np.array([mu for mu in grid if profile.rise(mu)[0] < np.inf])
+        grid = _without_gaps(grid)
         self._closed_ends = {
             i: not is_endless[i] and profile.rise(grid[i])[0] < (reach - _SPACING) ** 2 for i in (0, -1)
         }
@@ -137,7 +140,7 @@ class Posterior:
     def _mass(self, marginal: Floats, prior: Prior) -> Floats:
         """Return each cell's share. Only the smooth ratio of marginal to profile is interpolated."""
         log_ratio = np.log(np.maximum(marginal, 1e-100) / np.gradient(self._grid)) + 0.5 * self._rises
-        likelihood = np.exp(self._log_profile + np.interp(self._cells, self._grid, log_ratio))
+        likelihood = np.exp(self._log_profile + PchipInterpolator(self._grid, log_ratio)(self._cells))
         mu = self._cells - self._floor if prior == "sqrt" else self._cells
         return np.asarray(
             likelihood * prior_density(prior, mu, lambda _: self._jeffreys) * np.diff(self._borders)
@@ -146,3 +149,16 @@ class Posterior:
     def _quantiles(self, marginal: Floats, prior: Prior) -> Floats:
         below = np.append(0.0, np.cumsum(self._mass(marginal, prior)))
         return np.asarray(np.interp(self._levels, below / below[-1], self._borders))
+
+
+def _without_gaps(grid: Floats) -> Floats:
+    """Fill the wide steps where the profile is flat, since the nuisance parameters' volume is not."""
+    if grid.size < 4:
+        return grid
+    steps = np.diff(grid)
+    neighbours = np.minimum(np.append(np.inf, steps[:-1]), np.append(steps[1:], np.inf))
+    parts = np.where(steps > 2.0 * neighbours, np.minimum(3.0 * steps / neighbours, _MOST_PARTS), 1)
+    filled = (
+        np.linspace(a, b, int(n), endpoint=False) for a, b, n in zip(grid, grid[1:], parts, strict=False)
+    )
+    return np.concatenate([*filled, grid[-1:]])

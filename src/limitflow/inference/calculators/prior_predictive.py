@@ -9,6 +9,7 @@ from limitflow.foundation.errors import InputError
 from limitflow.inference.calculation import Calculation
 from limitflow.inference.calculators.toys import ToySource
 from limitflow.inference.hypotheses import Hypotheses
+from limitflow.model.specification import Parameter
 
 
 class PriorPredictive(ToySource):
@@ -19,8 +20,12 @@ class PriorPredictive(ToySource):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self.drawn = model.constraints.is_constrained & ~model.box.fixed
-        self.drawn[model.poi] = False
+        settings, box = model.specification.parameters, model.box
+        is_flat = [not settings.get(name, Parameter()).is_constrained for name in model.names]  # as an lnU is
+        self.drawn = (
+            model.constraints.is_constrained | (is_flat & (box.upper - box.lower < np.inf))
+        ) & ~box.fixed
+        self.drawn[list(model.layout.pois)] = False
 
     def draw(self, truths: Floats, rows: Ints, rng: np.random.Generator) -> Floats:
         model, thetas = self.model, truths[rows]
@@ -31,6 +36,10 @@ class PriorPredictive(ToySource):
                 kind.prior_cdf(bound[own], *constraint) for bound in (model.box.lower, model.box.upper)
             )
             thetas[:, own] = kind.prior_quantile(rng.uniform(low, high, (len(thetas), own.size)), *constraint)
+        if (flat := np.flatnonzero(self.drawn & ~model.constraints.is_constrained)).size:
+            thetas[:, flat] = rng.uniform(
+                model.box.lower[flat], model.box.upper[flat], (len(thetas), flat.size)
+            )
         return np.hstack([rng.poisson(np.maximum(model.rates(thetas), 0.0)), thetas])
 
     def as_fitted(self, data: Floats) -> Floats:
