@@ -13,7 +13,17 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import calculators, datacards, features, minima, processes, scaling, standings, toy_studies
+from benchmarks import (
+    calculators,
+    datacards,
+    features,
+    measurements,
+    minima,
+    processes,
+    scaling,
+    standings,
+    toy_studies,
+)
 from benchmarks.inputs import DATA, MODELS, benchmark
 from benchmarks.race import JOBS, OURS, Race
 from benchmarks.tables import Table
@@ -21,6 +31,7 @@ from benchmarks.timing import LIMITFLOW, command
 
 SECTIONS = {
     "datacards": datacards.datacards,
+    "measurements": measurements.measurements,
     "commands": processes.commands,
     "workflow": processes.workflow,
     "studies": toy_studies.studies,

@@ -44,6 +44,22 @@ def shared(parameters: int, bins: int) -> Json:
     )
 
 
+def differential(pois: int, parameters: int, bins: int) -> Json:
+    """Return `shared` with a signal for each POI: overlapping peaks, as in an unfolding."""
+    document, x = shared(parameters, bins), np.linspace(0.0, 1.0, bins // 10)
+    rng, per_channel = np.random.default_rng(3), pois // 10
+    for c, (channel, seen) in enumerate(zip(document["channels"], document["observations"], strict=True)):
+        peaks = [_peak(x, (k + 0.5) / per_channel, 2000.0) for k in range(per_channel)]
+        names = [f"mu_{c * per_channel + k}" for k in range(per_channel)]
+        channel["samples"][:1] = [
+            sample(name, peak, [modifier("normfactor", name, None), _normsys(f"systematic_{2 * c}", 0.03)])
+            for name, peak in zip(names, peaks, strict=True)
+        ]
+        seen["data"] = (seen["data"] + rng.poisson(sum(peaks))).tolist()
+    document["measurements"][0]["config"]["poi"] = "mu_0"
+    return document
+
+
 def grid(points: int) -> tuple[Json, Json]:
     """Return a background of 100 parameters on 50 bins, and a patchset of signals for it."""
     from pyhf.utils import digest

@@ -10,6 +10,9 @@ from .diagnostics.findings import findings as findings
 from .diagnostics.goodness import gof as gof
 from .diagnostics.impacts import impacts as impacts
 from .diagnostics.injection import injection as injection
+from .diagnostics.measuring import measure as measure
+from .diagnostics.model_independent import model_independent as model_independent
+from .diagnostics.parts import parts as parts
 from .diagnostics.per_channel import per_channel as per_channel
 from .diagnostics.pulls import correlations as correlations
 from .diagnostics.pulls import pulls as pulls

@@ -172,7 +172,7 @@ def test_regions_are_named_when_there_are_several(records, folder):
     [
         ("fit absent.json", "absent.json"),
         ("fit search.json --fix jess=1", "'jes'"),
-        ("fit search.json --fix jes", "NAME=VALUE"),
+        ("fit search.json --start jes", "NAME=VALUE"),
         ("fit search.json --fix jes=1 --fix jes=2", "two different"),
         ("limit search.json --cl 95", "0.95"),
         ("cls search.json --mu nan", "finite"),

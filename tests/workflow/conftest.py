@@ -71,9 +71,7 @@ class Project:
 
     def finish(self, *, figures=False):
         """Run to the end, and return the exit status."""
-        return self.run(
-            without=() if figures else ("diagnostics", "changes", "overview", "details", "report")
-        )
+        return self.run(without=() if figures else ("changes", "overview", "details", "report"))
 
     def outputs(self):
         """Return the bytes of every file that a run makes, and that users keep or edit."""

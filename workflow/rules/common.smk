@@ -6,6 +6,7 @@ from limitflow.workflow import supervision
 ANALYSIS = supervision.chosen_analysis(workflow.overwrite_configfiles, workflow.config_settings.config)
 PATHS = ANALYSIS.paths
 JOBS = ANALYSIS.settings.jobs
+IS_SEARCH = ANALYSIS.goal == "search"
 CORES = workflow.resource_settings.cores or 1
 
 # What a job reads is known only once it has run, so each leaves a receipt. Where that no longer holds,

@@ -68,8 +68,7 @@ rule collect:
         [PATHS.done(f"points_{share}") for share in range(JOBS.points)],
     output:
         PATHS.done("collect"),
-        PATHS.limits,
-        PATHS.significance,
+        [PATHS.limits, PATHS.significance] if IS_SEARCH else [],
     log:
         PATHS.job_log("collect"),
     priority: 1

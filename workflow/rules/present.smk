@@ -6,7 +6,7 @@ rule overview:
         PATHS.done("collect"),
         PATHS.done("look_elsewhere"),
     output:
-        PATHS.main_figures,
+        PATHS.main_figures if IS_SEARCH else [],
         PATHS.done("overview"),
     log:
         PATHS.job_log("overview"),

@@ -80,7 +80,8 @@ class Sources:
         """Refuse what would silently be left out, or silently be read twice."""
         config = self.config
         places = [(c, sample) for c in config.channels for sample in config.samples if self.parts(c, sample)]
-        for channel in config.channels.keys() - {c for c, sample in places if sample in config.backgrounds}:
+        needed = config.backgrounds if config.signal_points else config.samples  # the part that points share
+        for channel in config.channels.keys() - {c for c, sample in places if sample in needed}:
             raise InputError(f"Channel '{channel}' has no background. Add it to the `channels` of one.")
         for sample in config.samples.keys() - {sample for _, sample in places}:
             raise InputError(f"Sample '{sample}' is in no channel. Check the `channels` of its parts.")

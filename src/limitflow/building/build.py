@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from limitflow.building.config import Coordinates, HistogramAnalysis
 from limitflow.building.morphing import template_at
 from limitflow.building.reading import ChannelInputs, Inputs, Template, read_inputs
 from limitflow.building.samples import SampleBuilder
-from limitflow.building.sections import FactorSection
+from limitflow.building.sections import FactorSection, ParameterSection
+from limitflow.building.strengths import Strengths, declared_settings, regularisation
 from limitflow.building.treatments import Ledger, Treatment, listing
 from limitflow.formats.point_names import coordinate
 from limitflow.foundation.arrays import Floats, Ints
@@ -52,7 +54,8 @@ def build_points(
     config: HistogramAnalysis, inputs: Inputs, ledger: Ledger, points: Mapping[str, Coordinates]
 ) -> Study:
     """Build the given points. With none, the signal is part of the one complete model."""
-    channels = {name: _channel(config, name, own, ledger, points) for name, own in inputs.channels.items()}
+    strengths = Strengths(config, inputs.folder)
+    channels = {name: _channel(strengths, name, own, ledger, points) for name, own in inputs.channels.items()}
 
     def model(point: str) -> Specification:
         signals = {name: own.signals[point] for name, own in channels.items()}
@@ -60,30 +63,34 @@ def build_points(
             replace(own.background, samples=[*own.background.samples, *signals[name]])
             for name, own in channels.items()
         ]
-        return Specification(whole, [Poi(config.poi.name)], shared | _parameters(config, signals))
+        settings = _parameters(config, signals) | shared
+        built = Specification(whole, list(map(Poi, pois)), settings, spectra=inputs.spectra)
+        return replace(built, groups=config.categories(built.modifiers()))
 
-    shared = {config.poi.name: _settings(config.poi)}
-    shared |= _parameters(config, {name: own.background.samples for name, own in channels.items()})
-    notes = [*ledger.sentences().values(), *_interpolation_note(config), *inputs.notes]
+    pois = [*config.pois, *(poi for own in inputs.spectra.values() for poi in own.pois)]
+    shared = _parameters(config, {name: own.background.samples for name, own in channels.items()})
+    shared = _declared(config, inputs) | shared | strengths.settings
+    notes = [*ledger.sentences().values(), *_interpolation_note(config), *_ratio_notes(config), *inputs.notes]
     notes += [note for own in channels.values() for note in own.notes]
     places = {name: {axis: coordinate(point[axis]) for axis in config.axes} for name, point in points.items()}
     return built_study({name or None: model(name) for name in points or [""]}, "analysis.yaml", notes, places)
 
 
 def _channel(
-    config: HistogramAnalysis,
+    strengths: Strengths,
     name: str,
     inputs: ChannelInputs,
     ledger: Ledger,
     points: Mapping[str, Coordinates],
 ) -> _BuiltChannel:
+    config = strengths.config
     settings = config.channels[name]
     rebin = plan_bins(name, settings, settings.flow or config.histograms.flow, inputs, ledger)
     signals = dict(_signal_templates(config, name, inputs, points))
     counts = None if inputs.data is None else rebin(inputs.data).ravel()
     templates = [*inputs.backgrounds.items(), *(item for own in signals.values() for item in own.items())]
     kept = _kept_bins(config, name, rebin, templates, counts, ledger)
-    builder = SampleBuilder(config, name, rebin, kept, ledger)
+    builder = SampleBuilder(config, name, rebin, kept, ledger, strengths)
     backgrounds = builder.backgrounds(inputs.backgrounds)
     signal_samples = {point: builder.signals(own) for point, own in signals.items()}
     everything = [*backgrounds, *(sample for own in signal_samples.values() for sample in own)]
@@ -95,7 +102,9 @@ def _channel(
     channel = Channel(
         name, backgrounds, None if counts is None else _counts(name, counts[kept], notes), binning
     )
-    return _BuiltChannel(channel.blinded() if counts is None else channel, signal_samples, notes)
+    if counts is None:  # the signals give the number of bins where there is no background
+        channel = replace(replace(channel, samples=everything).blinded(), samples=backgrounds)
+    return _BuiltChannel(channel if settings.fit else channel.masked(), signal_samples, notes)
 
 
 def _signal_templates(
@@ -166,8 +175,7 @@ def _parameters(config: HistogramAnalysis, samples: Mapping[str, Sequence[Sample
     for channel, own in samples.items():
         for sample in own:
             for key, free in config.free.items():
-                if config.acts_on(free, channel, sample.name):
-                    name = fill(key, {"channel": channel, "sample": sample.name})
+                if (name := fill(key, {"channel": channel, "sample": sample.name})) in sample.factors:
                     size = len(sample.nominal) if free.per_bin else 1
                     settings[name] = replace(_settings(free, size), fixed=free.fixed or None)
             if any(isinstance(modifier, Lumi) for modifier in sample.modifiers):
@@ -175,6 +183,57 @@ def _parameters(config: HistogramAnalysis, samples: Mapping[str, Sequence[Sample
                 bounds = max(1 - 5 * sigma, 0.0), 1 + 5 * sigma
                 settings["lumi"] = Parameter(inits=[1.0], bounds=[bounds], auxdata=[1.0], sigmas=[sigma])
     return settings
+
+
+def _declared(config: HistogramAnalysis, inputs: Inputs) -> dict[str, Parameter]:
+    """Return the settings of the POIs, and of the parameters of formulas."""
+    settings = {name: _settings(own) for name, own in config.pois.items() if name not in config.free}
+    sections = {
+        name: ParameterSection(start=own.start, range=own.range)
+        for name, own in config.pois.items()
+        if own.model_fields_set - {"name"}
+    }
+    for sample in config.samples.values():
+        for name, templates in sample.interpolate.items():
+            given = config.parameters.get(name) or sections.get(name) or ParameterSection()
+            start = median(templates) if given.start is None else given.start
+            settings[name] = declared_settings(
+                given.model_copy(
+                    update={"start": start, "range": given.range or (min(templates), max(templates))}
+                )
+            )
+    interpolated = {name for sample in config.samples.values() for name in sample.interpolate}
+    settings |= {
+        name: declared_settings(own) for name, own in config.parameters.items() if name not in interpolated
+    }
+    for name, spectrum in inputs.spectra.items():
+        unfolding = config.signal[name].unfold
+        settings |= regularisation(list(spectrum.pois), unfolding.regularisation if unfolding else 0.0)
+    return settings
+
+
+def _ratio_notes(config: HistogramAnalysis) -> Iterator[str]:
+    for key, free in config.free.items():
+        scaled = [
+            name
+            for name in config.signal
+            for channel in config.channels
+            if config.acts_on(free, channel, name) and config.strength_of(channel, name) == config.common_poi
+        ]
+        if (
+            scaled
+            and config.common_poi
+            and not free.fixed
+            and not any(
+                config.acts_on(free, channel, name)
+                for name in config.backgrounds
+                for channel in config.channels
+            )
+        ):
+            yield (
+                f"{key} multiplies {config.common_poi} on {listing(scaled)}, and so is a ratio to it. "
+                "For a strength of its own, list it under `poi` and give each signal a `strength`."
+            )
 
 
 def _settings(factor: FactorSection, size: int = 1) -> Parameter:

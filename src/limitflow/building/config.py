@@ -16,6 +16,7 @@ from limitflow.building.sections import (
     Free,
     Histograms,
     McStatisticsRule,
+    ParameterSection,
     PoiSection,
     Prune,
     SampleSection,
@@ -25,7 +26,9 @@ from limitflow.building.sections import (
 from limitflow.formats.point_names import coordinate, point_name
 from limitflow.foundation.errors import suggest
 from limitflow.foundation.patterns import is_wildcard, matches, most_specific_first
-from limitflow.foundation.yaml_files import Place, Section, as_list, problem_at
+from limitflow.foundation.problems import some
+from limitflow.foundation.yaml_files import OneOrMore, Place, Section, as_list, problem_at
+from limitflow.model.formula_words import names_in
 
 #: A signal point: the text that stands for each axis in histogram names. Empty for backgrounds.
 Coordinates: TypeAlias = dict[str, str]
@@ -37,19 +40,20 @@ class HistogramAnalysis(Section):
     histograms: Histograms = Field(default_factory=Histograms)
     channels: dict[str, ChannelSection] = Field(min_length=1)
     data: SourceSection = Field(default_factory=SourceSection)
-    signal: dict[str, SampleSection] = Field(min_length=1)
-    backgrounds: dict[str, SampleSection] = Field(min_length=1)
+    signal: dict[str, SampleSection] = Field(default={})
+    backgrounds: dict[str, SampleSection] = Field(default={})
     masses: Masses = Field(default=[])
     simulated_masses: Masses = Field(default=[])
     points: list[Coordinates] = Field(default=[])
-    poi: PoiSection = Field(default_factory=PoiSection)
+    poi: OneOrMore[PoiSection] = Field(default=[])
+    parameters: dict[str, ParameterSection] = Field(default={})
     free: dict[str, Free] = Field(default={})
     uncertainties: dict[str, Entries] = Field(default={})
     mc_statistics: McStatisticsRule = Field(default_factory=McStatisticsRule)
     prune: Prune = Field(default_factory=Prune)
     negative_bins: Literal["keep", "zero"] = "keep"
 
-    @field_validator("channels", "signal", "backgrounds", mode="before")
+    @field_validator("channels", "signal", "backgrounds", "parameters", mode="before")
     @classmethod
     def _names_alone(cls, given: Any) -> Any:
         if isinstance(given, dict):
@@ -65,6 +69,40 @@ class HistogramAnalysis(Section):
     @cached_property
     def samples(self) -> dict[str, SampleSection]:
         return self.signal | self.backgrounds
+
+    @cached_property
+    def pois(self) -> dict[str, PoiSection]:
+        """Those of analysis.yaml, or else `mu` if a signal needs it. Unfolding adds its own."""
+        is_needed = any(not own.unfold for own in self.signal.values())
+        return {own.name: own for own in self.poi or [PoiSection()] * is_needed}
+
+    @cached_property
+    def declared(self) -> set[str]:
+        """The names that formulas may use."""
+        interpolated = (name for sample in self.samples.values() for name in sample.interpolate)
+        return {*self.pois, *self.parameters, *self.free, *interpolated}
+
+    @cached_property
+    def common_poi(self) -> str | None:
+        """The POI that scales every signal without a strength: the one that has no other job."""
+        used = {
+            name for own in self.samples.values() for text in own.strength.values() for name in names_in(text)
+        }
+        used |= {*self.free, *(name for own in self.samples.values() for name in own.interpolate)}
+        used |= {*self.parameters} if any(own.coefficients for own in self.samples.values()) else set()
+        idle = [name for name in self.pois if name not in used]
+        if len(idle) > 1:
+            raise problem_at(
+                ("poi",), f"nothing says what {some(idle)} scale. Give each signal a `strength`."
+            )
+        return idle[0] if idle else None
+
+    def strength_of(self, channel: str, sample: str) -> str | None:
+        own = self.samples[sample]
+        for pattern in most_specific_first(own.strength):
+            if matches(channel, [pattern]):
+                return own.strength[pattern]
+        return self.common_poi if sample in self.signal and not (own.unfold or own.strength) else None
 
     @cached_property
     def signal_points(self) -> dict[str, Coordinates]:
@@ -144,7 +182,7 @@ class HistogramAnalysis(Section):
             name = re.sub(r"\[\d+\]$", "", parameter)
             found = next((pattern for pattern in patterns if matches(name, [pattern])), None)
             named_elsewhere = name != found and (name in self.uncertainties or name in self.free)
-            if found and name != self.poi.name and not named_elsewhere:
+            if found and name not in self.pois and not named_elsewhere:
                 groups.setdefault(by_pattern[found], []).append(parameter)
         return groups
 
@@ -185,12 +223,40 @@ class HistogramAnalysis(Section):
                 (*place, "samples"), effect.samples or [], [*self.samples, "signal", "backgrounds"]
             )
             key = place[1]
-            if key == self.poi.name or (key in self.free and key in self.uncertainties):
-                raise problem_at(place, "a free factor or the POI already has this name. Rename one.")
+            if key in self.uncertainties and key in self.declared:
+                raise problem_at(
+                    place, "a free factor, a POI or a parameter already has this name. Rename one."
+                )
             if is_wildcard(key) and not _picks_up_shapes(effect):
                 raise problem_at(place, "a name with * or ? only picks up shapes. Name this one in full.")
             if isinstance(effect, Uncertainty) and effect.luminosity and (key, place[-1]) != ("lumi", 0):
                 raise problem_at(place, "pyhf has one luminosity, named `lumi`. Make any other a rate.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_strengths(self) -> Self:
+        if not self.samples:
+            raise problem_at((), "there are no samples. List `backgrounds`, and any `signal`.")
+        for name in self.parameters.keys() & self.free.keys():
+            raise problem_at(("parameters", name), "this is also a free factor. Keep one.")
+        for name, own in self.samples.items():
+            place = ("signal" if name in self.signal else "backgrounds", name)
+            _check_selection((*place, "strength"), list(own.strength), self.channels)
+            for used in (used for text in own.strength.values() for used in names_in(text)):
+                if used not in self.declared and used not in self.uncertainties:
+                    remedy = f"Declare it under `parameters`. {suggest(used, sorted(self.declared))}"
+                    raise problem_at((*place, "strength"), f"'{used}' is not declared. {remedy}")
+            if own.unfold and (name not in self.signal or self.signal_points):
+                raise problem_at((*place, "unfold"), "only a signal without masses can be unfolded. Move it.")
+            by_factor = any(
+                self.acts_on(free, channel, name)
+                for key, free in self.free.items()
+                if key in self.pois
+                for channel in self.channels
+            )
+            is_scaled = own.strength or own.coefficients or own.interpolate or own.unfold or by_factor
+            if self.common_poi is None and name in self.signal and not is_scaled:
+                raise problem_at(place, "no POI scales this signal. Give it a `strength`, or 1 to hold it.")
         return self
 
     def _check_source(self, place: Place, source: SourceSection) -> None:

@@ -1,9 +1,10 @@
 """Read every sample's nominal histogram and variations, and add up their parts."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,13 @@ from limitflow.building.config import Coordinates, HistogramAnalysis
 from limitflow.building.labels import ChannelBins, MoreLabels
 from limitflow.building.sections import SourceSection, Uncertainty
 from limitflow.building.treatments import listing
+from limitflow.building.unfolding import read_spectra, truth_slice
 from limitflow.building.variations import Catalogue, Side, is_glued, sides, uses
 from limitflow.formats.root.histogram_files import Histogram, MissingHistogram, RootFiles, without_flow
 from limitflow.foundation.arrays import Floats
 from limitflow.foundation.errors import InputError, suggest
 from limitflow.foundation.patterns import fill, is_wildcard
+from limitflow.model.specification import Spectrum
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +37,10 @@ class Template:
     nominal: Floats
     variances: Floats
     variations: dict[str, VariationInputs]
+    at_values: dict[float, Floats] = field(
+        default_factory=dict
+    )  # of the parameter that it is interpolated in
+    slice_of: tuple[str, str] | None = None  # the sample that is unfolded, and the strength of this truth bin
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +57,8 @@ class ChannelInputs:
 class Inputs:
     channels: dict[str, ChannelInputs]
     notes: tuple[str, ...]
+    folder: Path
+    spectra: dict[str, Spectrum]
 
 
 def read_inputs(config: HistogramAnalysis, folder: Path, blind: Collection[str] = ()) -> Inputs:
@@ -64,7 +73,7 @@ def read_inputs(config: HistogramAnalysis, folder: Path, blind: Collection[str] 
         channels = {name: reader.channel(name, blind=name not in unblinded) for name in config.channels}
     reader.check_shapes_found()
     reader.check_names_differ()
-    return Inputs(channels, reader.notes())
+    return Inputs(channels, reader.notes(), folder, reader.spectra)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +95,8 @@ class _Reader:
         self._used_entries: set[int] = set()
         self._found_names: dict[str, None] = {}  # by wildcards
         self._remarks: dict[str, list[str]] = {}
+        self.spectra = read_spectra(self.config, sources.folder, files)
+        self._slice: Callable[[Histogram], Histogram] | None = None  # while a truth bin is being read
 
     def channel(self, channel: str, *, blind: bool) -> ChannelInputs:
         while True:
@@ -95,17 +106,38 @@ class _Reader:
                 return inputs
 
     def _channel(self, channel: str, blind: bool) -> ChannelInputs:
-        templates = {
-            sample: self._sample(channel, sample, parts)
-            for sample in (*self.config.backgrounds, *self.config.signal)
-            if (parts := self.sources.parts(channel, sample))
-        }
+        templates: dict[str, list[Template]] = {}
+        for sample in (*self.config.backgrounds, *self.config.signal):
+            if parts := self.sources.parts(channel, sample):
+                is_unfolded = sample in self.spectra
+                templates |= (
+                    self._slices(channel, sample, parts)
+                    if is_unfolded
+                    else {sample: self._sample(channel, sample, parts)}
+                )
         return ChannelInputs(
             self._bins[channel].reference,
             None if blind else self._data(channel),
             backgrounds={name: own[0] for name, own in templates.items() if name in self.config.backgrounds},
-            signals={name: own for name, own in templates.items() if name in self.config.signal},
+            signals={name: own for name, own in templates.items() if name not in self.config.backgrounds},
         )
+
+    def _slices(self, channel: str, sample: str, parts: list[Summand]) -> dict[str, list[Template]]:
+        """Return a template for each truth bin, and for any events from outside the truth's range."""
+        spectrum, unfolding, found = self.spectra[sample], self.config.signal[sample].unfold, {}
+        assert unfolding is not None
+        places = {f"{sample}_{i}": ([i], poi) for i, poi in enumerate(spectrum.pois, start=1)}
+        for name, (bins, strength) in (places | {f"{sample}_outside": ([0, -1], "1")}).items():
+            self._slice = partial(
+                truth_slice, spectrum=spectrum, axis="xy".index(unfolding.truth_axis), bins=bins
+            )
+            try:
+                (template,) = self._sample(channel, sample, parts)
+            finally:
+                self._slice = None
+            if template.nominal.any():
+                found[name] = [replace(template, slice_of=(sample, strength))]
+        return found
 
     def check_shapes_found(self) -> None:
         for key, entries in self.config.uncertainties.items():
@@ -203,7 +235,13 @@ class _Reader:
             (term.scale * factor) ** 2 * self._variances(self._histogram(channel, term.nominal), sample)
             for term in terms
         ]
-        return Template(factor * nominal, np.sum(variances, axis=0), variations)
+        sources = {
+            value: own
+            for each in self.config.samples[sample].interpolate.values()
+            for value, own in each.items()
+        }
+        at_values = {value: own for value, source in sources.items() if (own := read(source)) is not None}
+        return Template(factor * nominal, np.sum(variances, axis=0), variations, at_values)
 
     def _term(self, part: Summand, point: Coordinates) -> _Term:
         nominal, pattern = self.sources.address(part, point), self.sources.address(part, point, ANY)
@@ -219,6 +257,7 @@ class _Reader:
 
     def _histogram(self, channel: str, address: Address) -> Histogram:
         histogram = self.files.read(*address)
+        histogram = self._slice(histogram) if self._slice else histogram
         if channel not in self._bins:
             self._bins[channel] = ChannelBins(histogram)
         return self._bins[channel].aligned(histogram)

@@ -1,7 +1,7 @@
 """The samples of one channel: yields in the bins of the fit, and their modifiers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -11,6 +11,7 @@ from limitflow.building.config import HistogramAnalysis
 from limitflow.building.reading import Template, VariationInputs
 from limitflow.building.sections import Uncertainty
 from limitflow.building.smoothing import smooth
+from limitflow.building.strengths import Strengths
 from limitflow.building.treatments import Ledger, Treatment
 from limitflow.foundation.arrays import Bools, Floats, Ints
 from limitflow.foundation.errors import InputError
@@ -40,9 +41,16 @@ class _Yields:
 
 class SampleBuilder:
     def __init__(
-        self, config: HistogramAnalysis, channel: str, rebin: Rebinning, kept: Ints, ledger: Ledger
+        self,
+        config: HistogramAnalysis,
+        channel: str,
+        rebin: Rebinning,
+        kept: Ints,
+        ledger: Ledger,
+        strengths: Strengths,
     ) -> None:
         self.config, self.channel, self.rebin, self.kept, self.ledger = config, channel, rebin, kept, ledger
+        self.strengths = strengths
         self._entries = cache(self._entries_of)
         self._backgrounds: dict[str, _Yields] = {}
 
@@ -59,15 +67,34 @@ class SampleBuilder:
 
     def _finished(self, samples: dict[str, _Yields], statistics: dict[str, list[Modifier]]) -> list[Sample]:
         return [
-            Sample(name, own.nominal, own.modifiers + statistics.get(name, []), name in self.config.signal)
+            Sample(
+                name,
+                own.nominal,
+                own.modifiers + statistics.get(name, []),
+                name not in self.config.backgrounds,
+            )
             for name, own in samples.items()
         ]
 
     def _yields(self, sample: str, template: Template) -> _Yields:
+        sample, strength = template.slice_of or (sample, self.config.strength_of(self.channel, sample))
+        template = _without_empty_bins(template) if template.at_values else template
         config, nominal = self.config, self._binned(sample, template.nominal)
         yields, variances = self._flat(nominal), self._flat(self.rebin(template.variances))
         in_statistics = config.in_mc_statistics(sample)
         modifiers = list(self._factors(sample))
+        if strength not in (None, "1"):
+            modifiers.insert(
+                0, Normfactor(str(strength)) if template.slice_of else self.strengths.factor(str(strength))
+            )
+        if config.samples[sample].coefficients:
+            modifiers.append(self.strengths.polynomial(self.channel, sample, nominal.size, self.kept))
+        if template.at_values:
+            sides = {
+                value: self._flat(self._binned(sample, own)) for value, own in template.at_values.items()
+            }
+            ratios = {value: own / np.where(yields == 0.0, np.inf, yields) for value, own in sides.items()}
+            modifiers.append(self.strengths.interpolated(self.channel, sample, ratios))
         rates: dict[str, tuple[float, float]] = {}
         for name, entry in self._entries(sample):
             if entry.rate:
@@ -99,12 +126,10 @@ class SampleBuilder:
         return _Yields(yields, variances if in_statistics else None, modifiers + shapes)
 
     def _factors(self, sample: str) -> Iterator[Modifier]:
-        if sample in self.config.signal:
-            yield Normfactor(self.config.poi.name)
         for key, free in self.config.free.items():
             if self.config.acts_on(free, self.channel, sample):
                 name = fill(key, {"channel": self.channel, "sample": sample})
-                if name == self.config.poi.name:
+                if name == self.config.common_poi:
                     raise InputError(
                         f"free.{key} gives '{sample}' the factor '{name}', which is the POI. The POI scales "
                         "every signal already. Leave this sample out of `samples`, or rename one of the two."
@@ -181,6 +206,23 @@ class SampleBuilder:
         precise: Bools = (error > 0) & (error < self.config.mc_statistics.threshold * total)
         place = group if group == "signal" else f"{precise.sum()} of {precise.size} bins of the {group}"
         return precise & bool(precise.any() and self.ledger.allows(Treatment.MC_PRUNED, self.channel, place))
+
+
+def _without_empty_bins(template: Template) -> Template:
+    """Put a trace where only the other templates have events, since those act as ratios."""
+    trace = 1e-9 * np.max(np.abs([*template.at_values.values()]), axis=0) * (template.nominal == 0.0)
+    variations = {
+        name: replace(
+            own,
+            **{
+                key: trace + side * (trace == 0.0)
+                for key in ("up", "down")
+                if (side := getattr(own, key)) is not None
+            },
+        )
+        for name, own in template.variations.items()
+    }
+    return replace(template, nominal=template.nominal + trace, variations=variations)
 
 
 def _shapesys(name: str, yields: Floats, variances: Floats) -> list[Modifier]:

@@ -4,7 +4,15 @@ import re
 from math import inf
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from limitflow.building.quantities import Rate, RelativeSize
 from limitflow.foundation.yaml_files import OneOrMore, Section
@@ -52,10 +60,48 @@ class SourceSection(Section):
         return given
 
 
+class Unfolding(Section):
+    """The sample's histograms are response matrices, with the truth on one axis."""
+
+    truth: str  # as file.root:histogram
+    truth_axis: Literal["x", "y"] = "y"
+    label: str | None = None  # by default the title of the truth histogram's axis
+    regularisation: NonNegativeFloat = 0.0
+    main_key = "truth"
+
+    @field_validator("truth")
+    @classmethod
+    def _is_a_histogram(cls, given: str) -> str:
+        if not (_location(given) or {}).get("histogram"):
+            raise ValueError("name the truth histogram like `inputs.root:truth`.")
+        return given
+
+    @property
+    def location(self) -> dict[str, str]:
+        return _location(self.truth) or {}
+
+
 class SampleSection(SourceSection):
     label: str | None = None
     normalise: Factor | None = None
     mc_statistics: bool = True
+    strength: dict[str, str] = Field(default={}, description="A formula, or one for each channel.")
+    coefficients: str | None = Field(default=None, description="A table of a polynomial for each bin.")
+    interpolate: dict[str, dict[float, SourceSection]] = Field(
+        default={}, max_length=1, description="A parameter, with a template for each of some values."
+    )
+    unfold: Unfolding | None = None
+
+    @field_validator("strength", mode="before")
+    @classmethod
+    def _for_all_channels(cls, given: Any) -> Any:
+        return given if isinstance(given, dict) else {"*": given}
+
+    @model_validator(mode="after")
+    def _has_two_templates(self) -> Self:
+        if any(len(own) < 2 for own in self.interpolate.values()):
+            raise ValueError("`interpolate` needs templates at two values or more. Add them.")
+        return self
 
 
 class AxisSettings(Section):
@@ -69,6 +115,7 @@ class ChannelSection(Section):
     id: OneOrMore[str] = Field(default=[])  # what {channel} stands for; several are added up
     label: str | None = None
     blind: bool = False
+    fit: bool = True  # false marks a validation region
     axis: OneOrMore[AxisSettings] = Field(default=[])
     rebin: PositiveInt | list[float] | None = None
     range: tuple[float, float] | None = None
@@ -106,6 +153,37 @@ class FactorSection(Section):
 class PoiSection(FactorSection):
     name: str = "mu"
     main_key = "name"
+
+
+class ConstraintSection(Section):
+    mean: float
+    width: PositiveFloat
+
+
+class ParameterSection(Section):
+    """A parameter that formulas use."""
+
+    start: float | None = None
+    range: tuple[float, float] | None = None  # by default without bounds
+    constraint: ConstraintSection | None = None
+    fixed: bool = False
+    main_key = "start"
+
+    @property
+    def first_value(self) -> float:
+        lower, upper = self.range or (-inf, inf)
+        usual = (
+            self.constraint.mean if self.constraint else 1.0 if lower < 1.0 < upper else (lower + upper) / 2
+        )
+        return usual if self.start is None else self.start
+
+    @model_validator(mode="after")
+    def _starts_in_range(self) -> Self:
+        if self.range and not self.range[0] <= self.first_value <= self.range[1]:
+            raise ValueError(
+                f"the start {self.first_value:g} is outside the range {list(self.range)}. Set both."
+            )
+        return self
 
 
 class Free(EffectSection, FactorSection):

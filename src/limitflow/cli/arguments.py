@@ -113,9 +113,9 @@ def _value(kind: Any, given: Any, option: Option) -> Any:
     if origin is dict:
         pairs: dict[str, Any] = {}
         for name, equals, text in (item.partition("=") for item in given):
-            if not (name and equals):
+            if not (name and (equals or option.may_lack_value)):
                 raise ValueError(f"'{name}{equals}{text}' is not of the form NAME=VALUE")
-            if pairs.setdefault(name, value := _value(parts[1], text, option)) != value:
+            if pairs.setdefault(name, value := _value(parts[1], text, option) if equals else None) != value:
                 raise ValueError(f"'{name}' is given two different values")
         return pairs
     if kind in (int, float):

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import limitflow as lf
@@ -22,7 +23,9 @@ def run_on_points(
     function: _Function, figure: _Function | None, *, threads: Threads = None, **given: Any
 ) -> int:
     """Show the results, name the points that failed, and return the exit status."""
+    own = take(given, function)  # a function's own `fix` acts on that call alone
     destination, loading = Destination.taken_from(given), take(given, lf.load_points)
+    given |= own
     points = lf.load_points(loading.pop("source"), **loading)
     threads = keywords_of(run_on_points)["threads"].checked(threads) or available_threads()
     single = len(points) == 1
@@ -38,6 +41,7 @@ def run_on_points(
     if len(errors) == len(outcomes):  # one cause, most likely, and nothing to show
         raise errors[0]
     regions = len({point.region for point in points}) > 1
+    outcomes = [part for outcome in outcomes for part in _for_each_poi(outcome)]
     if destination.wants_json:
         destination.write_records(_record(outcome, regions, loading | given) for outcome in outcomes)
     else:
@@ -57,6 +61,14 @@ def run_on_points(
     return max((result.exit_status for _, result in answered), default=0)
 
 
+def _for_each_poi(outcome: Outcome[Result]) -> list[Outcome[Result]]:
+    return (
+        [replace(outcome, result=own) for own in outcome.result.each().values()]
+        if outcome.result
+        else [outcome]
+    )
+
+
 def _name(point: SignalPoint, regions: bool) -> str | None:
     return "_".join(filter(None, (point.region, point.name))) if regions else point.name
 
@@ -74,4 +86,5 @@ def _record(outcome: Outcome[Result], regions: bool, settings: dict[str, Any]) -
     record = _label(outcome, regions) | ({"axes": outcome.point.values} if outcome.point.values else {})
     if outcome.result is None:
         return record | ({"message": str(outcome.error)} if outcome.error else {})
+    record |= {"expect": settings["expect"]} if "expect" in settings else {}
     return record | outcome.result.to_dict() | {"provenance": provenance(outcome.point.digests, settings)}

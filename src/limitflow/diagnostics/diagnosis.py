@@ -1,6 +1,7 @@
 """All the diagnostics of one model."""
 
 from collections.abc import Callable
+from typing import cast
 
 from limitflow.diagnostics.findings import findings
 from limitflow.diagnostics.goodness import gof
@@ -14,9 +15,11 @@ from limitflow.diagnostics.template_variations import templates
 from limitflow.diagnostics.yields import yields
 from limitflow.engine import LoadedModel
 from limitflow.foundation.errors import ComputationError, InputError
+from limitflow.foundation.files import file_name
 from limitflow.foundation.options import Threads, public
 from limitflow.inference.calculation import Calculator, Seed, Toys
 from limitflow.results.analyses import Diagnosis, Diagnostic
+from limitflow.results.base import Result
 
 
 @public
@@ -43,7 +46,7 @@ def diagnose(
     ['per_channel']
     """
     calculator: Calculator = "toys" if gof_toys else "auto"
-    steps: dict[str, Callable[[], Diagnostic]] = {
+    steps: dict[str, Callable[[], Result]] = {
         "findings": lambda: findings(model),
         "pulls": lambda: pulls(model),
         "correlations": lambda: correlations(model),
@@ -57,7 +60,14 @@ def diagnose(
     diagnosis = Diagnosis({}, {})
     for key, step in steps.items():
         try:
-            diagnosis.results[key] = step()
+            diagnosis.results.update(by_key(key, step()))
         except (InputError, ComputationError) as error:
             diagnosis.skipped[key] = str(error)
     return diagnosis
+
+
+def by_key(key: str, result: Result) -> dict[str, Diagnostic]:
+    """A result for each POI gets a key for each."""
+    return {
+        f"{key}_{file_name(poi)}" if poi else key: cast(Diagnostic, own) for poi, own in result.each().items()
+    }

@@ -9,7 +9,8 @@ from limitflow.diagnostics.template_variations import interpolated
 from limitflow.engine import LoadedModel, Search, minimise, with_value
 from limitflow.foundation.arrays import Floats, Ints
 from limitflow.foundation.options import public
-from limitflow.inference.fitting import BestFit, Fix, fit
+from limitflow.inference.fitting import BestFit, fit
+from limitflow.inference.holding import Fix
 from limitflow.results.diagnostics import Finding, Findings
 
 STRONG_PULL = 2.0  # widths of the constraint

@@ -14,7 +14,8 @@ from limitflow.foundation.options import Progress, Threads, public
 from limitflow.inference.asimov_counts import open_channels
 from limitflow.inference.calculation import Calculation, Calculator, Seed, Toys
 from limitflow.inference.calculators.toys import Ensemble, draw_data, random_stream, report_failures
-from limitflow.inference.fitting import BestFit, Fix, fit
+from limitflow.inference.fitting import BestFit, fit
+from limitflow.inference.holding import Fix
 from limitflow.inference.statistics import at_least
 from limitflow.results.diagnostics import GoodnessOfFit
 

@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
 from typing import Annotated
 
 import numpy as np
 
 from limitflow.engine import Model
-from limitflow.foundation.arrays import Bools, Ints
-from limitflow.foundation.errors import InputError, suggest
+from limitflow.foundation.arrays import Ints
 from limitflow.foundation.options import Option
+from limitflow.inference.holding import matching
 
 Groups = Annotated[
     Mapping[str, str | Sequence[str]] | None,
@@ -27,20 +26,6 @@ _BY_KIND = {
     "normfactor": "free factors",
     "shapefactor": "free factors",
 }
-
-
-def matching(model: Model, patterns: str | Sequence[str]) -> Bools:
-    """Mark the parameters that names or shell patterns select. A per-bin name selects all its bins."""
-    stems = model.layout.parameters.stems
-    selected = np.zeros(len(stems), bool)
-    for pattern in [patterns] if isinstance(patterns, str) else patterns:
-        fitting = {stem for stem in set(stems) if stem == pattern or fnmatchcase(stem, pattern)}
-        found = [stem in fitting or name == pattern for name, stem in zip(model.names, stems, strict=True)]
-        if not any(found):
-            hint = suggest(pattern, dict.fromkeys(stems))
-            raise InputError(f"{model.origin}: '{pattern}' matches no parameter. {hint}")
-        selected |= found
-    return selected
 
 
 def categories(model: Model, nuisances: Ints, groups: Mapping[str, str | Sequence[str]]) -> dict[str, Ints]:

@@ -1,12 +1,14 @@
 """How far the fit moves and narrows each parameter, and how it ties them together."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
 
 from limitflow.engine import LoadedModel, at_bound
-from limitflow.foundation.options import Option, public
-from limitflow.inference.fitting import BestFit, Fix, fit
+from limitflow.foundation.options import HidePois, Option, public
+from limitflow.inference.fitting import BestFit, fit
+from limitflow.inference.holding import Fix
 from limitflow.results.base import finite
 from limitflow.results.diagnostics import Correlations, Pull, Pulls
 
@@ -14,7 +16,7 @@ _COLUMNS_AT_ONCE = 200  # so that the full matrix of a large model is never in m
 
 
 @public
-def pulls(model: LoadedModel, *, fix: Fix = None) -> Pulls:
+def pulls(model: LoadedModel, *, fix: Fix = None, hide_pois: HidePois = False) -> Pulls:
     """List the pull and the constraint of every parameter that floats.
 
     The pull is (value - centre) / width of the parameter's constraint, and the constraint is error / width.
@@ -24,7 +26,8 @@ def pulls(model: LoadedModel, *, fix: Fix = None) -> Pulls:
     >>> round(pulls(load("workspaces/search.json")).pulls["jes"].constraint, 2)
     0.9
     """
-    return pulls_of(fit(model, fix=fix))
+    found, hidden = pulls_of(fit(model, fix=fix)), [model.names[index] for index in model.pois] * hide_pois
+    return replace(found, pulls={name: own for name, own in found.pulls.items() if name not in hidden})
 
 
 def pulls_of(best: BestFit) -> Pulls:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from limitflow.engine import Minima, Search, minimise
+from limitflow.engine.nearby import Neighbourhood
 from limitflow.foundation.arrays import Bools, Floats, Ints
 from limitflow.inference.fitting import BestFit
 from limitflow.inference.profile import Profile
@@ -13,14 +14,14 @@ _NEARBY = 0.05  # the most by which a step may differ from a refitted one, and s
 _UP_DOWN = np.array([1.0, -1.0])
 
 
-def refitted_shifts(best: BestFit, indices: Ints) -> Floats:
-    """Return the POI's shifts with shape (parameters, 5): post-fit up and down, pre-fit up and down, global.
+def refitted_shifts(best: BestFit, pois: Ints, nearby: Neighbourhood | None, indices: Ints) -> Floats:
+    """Return the shifts with shape (POIs, parameters, 5): post-fit up and down, pre-fit up and down, global.
 
     A shift is NaN if its refit fails, or if the shifted value makes the data impossible.
     """
     model = best.model
     widths = model.constraints.estimates()[1][indices, None]
-    refits = _Refits(best, indices)
+    refits = _Refits(best, pois, nearby, indices)
     prefit = refits.shifts(widths * _UP_DOWN)
 
     is_count = model.constraints.is_count[indices, None]
@@ -32,20 +33,21 @@ def refitted_shifts(best: BestFit, indices: Ints) -> Floats:
         tilts = 2.0 * changes / np.where(is_count, best.values[indices, None] + refits.steps, widths**2)
         steps = refits.steps * tilts / refits.slopes
         steps = np.where(np.abs(steps) < 3.0 * widths, steps, widths * _UP_DOWN)
-        up, down = refits.shifts(steps, auxdata + changes).T
+        up, down = np.moveaxis(refits.shifts(steps, auxdata + changes), -1, 0)
         moved = np.where(widths[:, 0] > 0.0, (up - down) * sigmas[:, 0] / np.ptp(changes, axis=1), 0.0)
-    return np.column_stack([refits.postfit, prefit, moved])
+    return np.concatenate([refits.postfit, prefit, moved[..., None]], axis=-1)
 
 
 class _Refits:
     """Each parameter held one error up and down, and further refits that start from those two.
 
-    Arrays have the shape (parameters, 2). A refit follows the best fit's minimum: a jump to another one
-    would measure the distance between the two, and not what the parameter does.
+    Arrays have the shape (parameters, 2), and shifts a first axis for the POIs. A refit follows the best
+    fit's minimum: a jump to another one would measure the distance between the two, and not what
+    the parameter does.
     """
 
-    def __init__(self, best: BestFit, indices: Ints) -> None:
-        self.best, self.indices = best, indices
+    def __init__(self, best: BestFit, pois: Ints, nearby: Neighbourhood | None, indices: Ints) -> None:
+        self.best, self.pois, self.nearby, self.indices = best, pois, nearby, indices
         errors = best.covariance.errors[indices]
         steps = np.outer(errors, _UP_DOWN)
         for row in np.flatnonzero(np.isnan(errors)):
@@ -53,13 +55,13 @@ class _Refits:
         self.steps = self._bounded(steps)
         #: How all parameters follow a unit step: by the covariance at first, and then by the refits.
         self.follow = np.nan_to_num(best.covariance.columns(indices) / errors**2).T[:, None].repeat(2, axis=1)
-        self.postfit = np.where(self.steps == 0.0, 0.0, np.nan)
+        self.postfit = np.tile(np.where(self.steps == 0.0, 0.0, np.nan), (pois.size, 1, 1))
         self.slopes = np.full(self.steps.shape, np.nan)  # of the profile
 
         moving = np.isfinite(steps) & (self.steps != 0.0)
         if moving.any():
             moves, self.slopes[moving] = self._refit(moving, self.steps)
-            self.postfit[moving] = moves[:, best.model.poi]
+            self.postfit[:, moving] = moves[:, pois].T
             self.follow[moving] = np.nan_to_num(moves) / self.steps[moving][:, None]
 
     def shifts(self, steps: Floats, auxdata: Floats | None = None) -> Floats:
@@ -70,12 +72,12 @@ class _Refits:
         """
         idle, steps = steps == 0.0, self._bounded(steps)
         ratio = steps / np.where(self.steps == 0.0, np.nan, self.steps)
-        change = np.abs(ratio - 1.0) * np.abs(self.postfit).max(axis=1, keepdims=True)
-        error = self.best.covariance.errors[self.best.model.poi]
-        needed = ~idle & ~((np.abs(ratio - 1.0) < _NEARBY) & (change < _ACCURACY * error))
+        sizes = np.abs(self.postfit) / self.best.covariance.errors[self.pois, None, None]
+        change = np.abs(ratio - 1.0) * sizes.max(axis=(0, 2))[:, None]
+        needed = ~idle & ~((np.abs(ratio - 1.0) < _NEARBY) & (change < _ACCURACY))
         shifts = np.where(idle, 0.0, ratio * self.postfit)
         if needed.any():
-            shifts[needed] = self._refit(needed, steps, auxdata)[0][:, self.best.model.poi]
+            shifts[:, needed] = self._refit(needed, steps, auxdata)[0][:, self.pois].T
         return shifts
 
     def _bounded(self, steps: Floats) -> Floats:
@@ -93,9 +95,12 @@ class _Refits:
         if auxdata is not None:
             data = np.tile(data, (index.size, 1))
             data[each, model.bins + index] = auxdata[chosen]
-        minima = minimise(
-            model, data, starts, best.box, held=held, tolerance=_TOLERANCE, search=Search.NEAREST
-        )
+        if self.nearby:
+            minima = self.nearby.minimise(data, starts, held)
+        else:
+            minima = minimise(
+                model, data, starts, best.box, held=held, tolerance=_TOLERANCE, search=Search.NEAREST
+            )
         minima.parameters[~np.isfinite(minima.deviance)] = np.nan
         return minima.parameters - best.values, minima.slope
 

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import numpy as np
 
-from limitflow.diagnostics.groups import matching
 from limitflow.diagnostics.projections import Binnings, projections, samples_of
 from limitflow.engine import LoadedModel, Model, with_value
 from limitflow.foundation.arrays import Ints
 from limitflow.foundation.errors import InputError
 from limitflow.foundation.options import Option, public
+from limitflow.inference.holding import matching
 from limitflow.results.predictions import Nominal, Templates, Variation
 
 
@@ -41,6 +41,7 @@ def templates(
     >>> list(templates(load("workspaces/search.json"), names="j*").variations)
     ['jes']
     """
+    model = model.whole
     layout, chosen, binning = model.layout, interpolated(model), binning or model.specification.binning
     theta = model.start.copy()
     for index, poi in layout.pois.items():

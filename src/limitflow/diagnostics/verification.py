@@ -36,7 +36,7 @@ def verify(model: LoadedModel, *, refit: bool = False) -> Verification:
     >>> verify(load("workspaces/search.json")).agrees
     True
     """
-    second = _Pyhf(model) if is_plain(model.specification) else _Twin(model)
+    second = _Pyhf(model) if is_plain(model.specification) and model.whole is model else _Twin(model)
     # pyhf subtracts terms of the size n ln n, and loses their last digits.
     size = float(np.sum(np.abs(model.data) * np.log1p(np.abs(model.data))))
     tolerance = float(_AGREEMENT + 16 * np.finfo(float).eps * size)
@@ -92,7 +92,9 @@ class _Pyhf(_Twin):
         workspace = pyhf.Workspace(write_workspace(model.specification), validate=False)  # it was checked
         self.pdf: Any = workspace.model(poi_name=None, validate=False)
         is_used = np.append(np.ones(model.bins, dtype=bool), model.constraints.is_constrained)
-        is_own_data = not model.blind and np.array_equal(model.data[: model.bins], model.layout.observed)
+        is_own_data = model.specification.source is not None and np.array_equal(
+            model.data[: model.bins], model.layout.observed
+        )
         self.data = np.asarray(workspace.data(self.pdf) if is_own_data else model.data[is_used])
 
     def twice_nll(self, theta: Floats) -> float:

@@ -4,14 +4,16 @@ from collections.abc import Mapping
 
 import numpy as np
 from scipy import sparse
+from scipy.special import kl_div
 
 from limitflow.diagnostics.projections import Binnings, projections, samples_of
 from limitflow.engine import LoadedModel, Model
 from limitflow.foundation.arrays import Floats, Ints
 from limitflow.foundation.options import public
-from limitflow.inference.fitting import BestFit, Fix, fit
+from limitflow.inference.fitting import BestFit, fit
+from limitflow.inference.holding import Fix
 from limitflow.model.specification import Binning
-from limitflow.results.predictions import ChannelYields, Distribution, Prediction, Yield, Yields
+from limitflow.results.predictions import ChannelYields, Distribution, Prediction, Total, Yield, Yields
 
 _TANGENT = 1e-4  # the step of a derivative, in errors of the parameter
 _SUMS_AT_ONCE = 200
@@ -22,7 +24,8 @@ def yields(model: LoadedModel, *, fix: Fix = None, binning: Binnings = None) -> 
     """Compare the data with the model's yields, before and after the fit.
 
     Before the fit, each constrained parameter contributes half the difference between its ±1σ
-    variations, in quadrature. After it, the covariance is propagated linearly.
+    variations, in quadrature. After it, the covariance is propagated linearly. Masked channels are
+    predicted too.
 
     Examples
     --------
@@ -31,6 +34,7 @@ def yields(model: LoadedModel, *, fix: Fix = None, binning: Binnings = None) -> 
     (55.0, 55.0)
     """
     layout, best, binning = model.layout, fit(model, fix=fix), binning or model.specification.binning
+    model = model.whole
     stages = (_Stage(model, None), _Stage(model, best))
     channels = {}
     for index, name in enumerate(layout.channels):
@@ -43,7 +47,19 @@ def yields(model: LoadedModel, *, fix: Fix = None, binning: Binnings = None) -> 
             label, None if observed is None else float(observed.sum()), prefit, postfit
         )
     names = sorted({layout.samples[sample] for sample in np.flatnonzero(layout.is_signal)})
-    return Yields(channels, names, active_bounds=best.active_bounds)
+    totals = {name: _total(own, name not in model.specification.masked) for name, own in channels.items()}
+    return Yields(channels, names, totals, active_bounds=best.active_bounds)
+
+
+def _total(channel: ChannelYields, is_fitted: bool) -> Total:
+    """The significance is equation 25 of ATL-PHYS-PUB-2020-025, and negative for a deficit."""
+    n, b, error = channel.observed, channel.postfit.total.value, channel.postfit.total.error
+    if n is None or b <= 0.0:
+        return Total(b, error, n, None, is_fitted)
+    events = b * b / max(error**2, 1e-7 * b)  # of a control region that gives this error
+    scale = (n + events) / (b + events)
+    half_q = kl_div(n, scale * b) + kl_div(events, scale * events)
+    return Total(b, error, n, float(np.sign(n - b) * np.sqrt(2.0 * max(half_q, 0.0))), is_fitted)
 
 
 class _Stage:

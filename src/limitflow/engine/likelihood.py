@@ -2,10 +2,9 @@
 
 import copy
 import hashlib
-from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +13,9 @@ from limitflow.foundation.arrays import Bools, Floats
 from limitflow.foundation.errors import InputError, suggest
 from limitflow.foundation.options import Option
 from limitflow.model.constraints import saturated_twice_nll
+from limitflow.model.formula_reach import goes_on
 from limitflow.model.layout import Layout
+from limitflow.model.masking import bins_of
 from limitflow.model.specification import Poi, Specification
 
 if TYPE_CHECKING:
@@ -24,37 +25,85 @@ if TYPE_CHECKING:
 _AT_ROOT = 1e-5
 
 
+Goal = Literal["search", "measurement", "background-only"]
+
+
+class Usage(NamedTuple):
+    """What results need to know about a model, besides its likelihood."""
+
+    point: str | None = None
+    band: tuple[float, ...] = (-2, -1, 0, 1, 2)  # where expected limits are, in standard deviations
+    goal: Goal = "search"
+    kept_bounds: frozenset[str] = frozenset()  # the POIs whose bounds the user has just given
+
+
 class Model:
     """A checked `Specification`, with its arrays, its data and its compiled likelihood.
 
     A data vector holds the counts, then one auxiliary datum per parameter (0 if it has no
-    constraint). `box` has the model's bounds, except that a free POI has no upper one.
+    constraint). `box` has the model's bounds, except that a free POI has no upper one, nor in a measurement
+    one at no signal, as long as its formulas go on beyond.
     """
 
-    def __init__(
-        self,
-        specification: Specification,
-        layout: Layout,
-        point: str | None = None,
-        band: Sequence[float] = (-2, -1, 0, 1, 2),
-    ) -> None:
-        parameters = layout.parameters
-        self.specification, self.layout, self.point = specification, layout, point
+    def __init__(self, specification: Specification, layout: Layout, usage: Usage | None = None) -> None:
+        parameters, self.usage = layout.parameters, usage or Usage()
+        self.specification, self.layout, self.point = specification, layout, self.usage.point
         self.origin, self.names, self.constraints = layout.origin, parameters.names, layout.constraints
-        self.band = tuple(band)  # where expected limits are, in standard deviations
+        self.band, self.pois = self.usage.band, list(layout.pois)
         self.blind = specification.blind  # the channels whose counts are placeholders
         self.projected_from: Model | None = None  # the same analysis at its real luminosity
+        self.held_from: tuple[Model, list[str]] | None = None  # with the names that are held at its best fit
         self.bins = layout.observed.size
         self.data: Floats = np.concatenate([layout.observed, self.constraints.auxdata])
         self.start = parameters.inits
-        self.box = Box(parameters.lower, parameters.upper.copy(), parameters.fixed)
-        self.box.upper[[poi for poi in layout.pois if not self.constraints.is_constrained[poi]]] = np.inf
+        self.box = box = Box(parameters.lower.copy(), parameters.upper.copy(), parameters.fixed)
+        for index, poi in layout.pois.items():
+            if not self.constraints.is_constrained[index]:
+                box.upper[index] = np.inf if goes_on(layout, index, 1) else box.upper[index]
+                is_released = self.usage.goal == "measurement" and poi.name not in self.usage.kept_bounds
+                if is_released and box.lower[index] == poi.background_only and goes_on(layout, index, -1):
+                    box.lower[index] = -np.inf
+
+    def changed(self, specification: Specification, layout: Layout) -> "Model":
+        """Return another likelihood for the same use."""
+        return Model(specification, layout, self.usage)
+
+    @cached_property
+    def whole(self) -> "Model":
+        """The same with its masked channels, to predict them."""
+        if (unmasked := self.layout.unmasked) is None:
+            return self
+        observed = np.where(
+            bins_of(self.layout, self.specification.masked), unmasked.observed, self.data[: self.bins]
+        )
+        layout = replace(self.layout, cell_weight=unmasked.cell_weight, observed=observed, unmasked=None)
+        return self.changed(self.specification, layout)
+
+    @cached_property
+    def in_formulas(self) -> Bools:
+        """Which parameters the formulas on the samples use, other than as they are."""
+        formulas = self.layout.formulas
+        return formulas.tape.needed_for(formulas.value[formulas.value >= len(self.names)], len(self.names))
+
+    def is_turning(self, index: int) -> bool:
+        """Say whether a formula both rises and falls in a parameter."""
+        return index in self.compiled.packed.turning_parameter
+
+    @cached_property
+    def nominal(self) -> Floats:
+        """The start, but with the nominal signal where a plain factor starts without any."""
+        theta = self.start.copy()
+        for index, poi in self.layout.pois.items():
+            is_factor = self.layout.parameters.kinds[index] == "normfactor" and not self.in_formulas[index]
+            if is_factor and theta[index] == poi.background_only and not self.box.fixed[index]:
+                theta[index] = poi.nominal
+        return theta
 
     def __repr__(self) -> str:
         return f"<Model of {self.origin}: {self.bins} bins, {len(self.names)} parameters>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "compiled"}
+        return {key: value for key, value in vars(self).items() if key not in ("compiled", "whole")}
 
     @cached_property
     def compiled(self) -> "Compiled":
@@ -91,8 +140,8 @@ class Model:
         """Return the same likelihood with another data vector."""
         other = copy.copy(self)
         other.data, other.compiled = np.asarray(data, np.float64), self.compiled
-        other.projected_from = None
-        for derived in ("constant", "digest"):
+        other.projected_from = other.held_from = None
+        for derived in ("constant", "digest", "whole"):
             vars(other).pop(derived, None)
         return other
 
@@ -142,7 +191,9 @@ class Model:
         values = [getattr(part, field.name) for part in parts for field in fields(part)]
         values += [layout.cell_weight, formulas.cell, formulas.value, formulas.penalty]
         earlier = self.projected_from and self.projected_from.digest
-        digest = hashlib.sha256(repr((layout.pois, self.blind, earlier)).encode())
+        digest = hashlib.sha256(
+            repr((layout.pois, self.blind, earlier, self.box.lower[self.pois].tolist())).encode()
+        )
         for value in (self.data, layout.nominal, layout.cell_bin, layout.sample_start, *values):
             digest.update(np.asarray(value).tobytes())
         return digest.hexdigest()

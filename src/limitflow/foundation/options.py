@@ -27,6 +27,7 @@ class Option(NamedTuple):
     flags: tuple[str, ...] = ()  # on the command line, in place of --name
     as_text: Any = None  # the type that people can write, if `written_type` cannot tell
     is_python_only: bool = False
+    may_lack_value: bool = False  # NAME alone may stand for NAME=VALUE
 
     @property
     def is_fraction(self) -> bool:
@@ -142,5 +143,8 @@ PriorName = Literal["flat", "sqrt", "jeffreys"]
 Prior = Annotated[
     PriorName | Callable[[Any], Any],
     Option("The POI's prior for a Bayesian method. sqrt is 1/√μ. In Python, it may be a function of μ."),
+]
+HidePois = Annotated[
+    bool, Option("Leaves out the POIs' central values, so that the fit can be reviewed first.")
 ]
 MinPower = Annotated[float, Option("The least power that the method pcl allows.", between=(0, 1))]

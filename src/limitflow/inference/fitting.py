@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
 from limitflow.engine import Box, Covariance, LoadedModel, Minima, Model, Search, at_bound, minimise
 from limitflow.foundation.arrays import Floats
 from limitflow.foundation.errors import InputError
-from limitflow.foundation.options import Option, public
+from limitflow.foundation.options import public
 from limitflow.inference.bounds import active_bounds
+from limitflow.inference.holding import Fix, holding, matching
 from limitflow.inference.intervals.minos import minos_interval
 from limitflow.inference.profile import Profile
 from limitflow.results.base import finite
@@ -18,9 +19,6 @@ from limitflow.results.fits import Estimate, FitResult
 
 #: A fit has converged if a second one changes its deviance by less than this.
 _SETTLED = 1e-3
-
-
-Fix = Annotated[Mapping[str, float] | None, Option("Holds a parameter at a value.")]
 
 
 class BestFit(FitResult):
@@ -103,7 +101,7 @@ def fit(model: LoadedModel, *, minos: str | Iterable[str] = (), fix: Fix = None)
     Parameters
     ----------
     minos
-        A parameter that gets a MINOS interval, or `all`.
+        Parameters that get a MINOS interval, by a name with * and ?, or `all`.
 
     Examples
     --------
@@ -111,22 +109,11 @@ def fit(model: LoadedModel, *, minos: str | Iterable[str] = (), fix: Fix = None)
     >>> round(mu.value, 2), [round(error, 2) for error in mu.minos]
     (0.78, [-0.52, 0.55])
     """
-    start, box = holding(model, fix or {})
+    start, box = holding(model, fix)
     minimum = minimise(model, model.data, start, box).required(model.origin, "the fit")
     if minos:
         return _with_intervals(model, box, minimum, _minos_indices(model, box, minos))
     return BestFit(model, box, minimum, {})
-
-
-def holding(model: Model, fix: Mapping[str, float]) -> tuple[Floats, Box]:
-    """Return the start and the box of a fit in which some more parameters are fixed."""
-    if not fix:
-        return model.start, model.box
-    start, indices = model.start.copy(), [model.index(name) for name in fix]
-    start[indices] = list(fix.values())
-    if not np.isfinite(start).all():
-        raise InputError(f"Parameters can only be fixed to finite values, not {dict(fix)}.")
-    return start, model.box.fixing(indices)
 
 
 def _minos_indices(model: Model, box: Box, minos: str | Iterable[str]) -> list[int]:
@@ -134,9 +121,9 @@ def _minos_indices(model: Model, box: Box, minos: str | Iterable[str]) -> list[i
     if "all" in names and "all" not in model.names:
         return np.flatnonzero(~box.fixed).tolist()
     for name in names:
-        if box.fixed[model.index(name)]:
+        if box.fixed[matching(model, name)].all():
             raise InputError(f"{model.origin}: '{name}' is fixed, so it has no MINOS interval.")
-    return [model.index(name) for name in names]
+    return np.flatnonzero(matching(model, names) & ~box.fixed).tolist()
 
 
 def _with_intervals(model: Model, box: Box, minimum: Minima, indices: list[int]) -> BestFit:

@@ -26,14 +26,18 @@ class Hypotheses:
         self.box = poi_box(model, self.statistic)
         self.source = ToySource(model)
         self.name, self.null = model.hypotheses.name, model.hypotheses.background_only
+        self._signal_fades = False
         self.scale = self._statistical_limit()
-        self.farthest = FARTHEST * self.scale  # what is not excluded here never is
+        # What is not excluded this far from no signal never is.
+        self.farthest = min(FARTHEST * self.scale, self.box.upper[model.poi] - self.null)
 
     def _statistical_limit(self) -> float:
         """Guess roughly how far the limit lies from no signal, from the nominal yields alone."""
         model = self.model
         thetas = np.tile(np.where(model.box.fixed | (model.start != 0.0), model.start, 1e-3), (2, 1))
         thetas[:, model.poi] = self.null, model.hypotheses.nominal
+        if model.in_formulas[model.poi]:
+            return self._formula_scale(thetas[0])
         background, total = model.rates(thetas)
         signal = np.abs(total - background)
         if not signal.any():
@@ -43,6 +47,31 @@ class Hypotheses:
             )
         signals = 2.0 / sqrt(np.sum(signal**2 / np.maximum(background, 1e-9))) + 2.0 / signal.sum()
         return float(signals * (model.hypotheses.nominal - self.null))
+
+    def _formula_scale(self, theta: Floats) -> float:
+        """Return the least distance from no signal at which the rates change by two statistical errors."""
+        model, room = self.model, min(self.box.upper[self.model.poi] - self.null, 1e9)
+        distances = np.append(0.0, np.geomspace(1e-9, room or 1.0, 120))
+        rates = model.rates(np.array([with_value(theta, model.poi, self.null + own) for own in distances]))
+        if not np.isfinite(rates[0]).all():
+            raise InputError(
+                f"{model.origin}: a formula is undefined at {self.name} = {self.null:g}, which stands for no "
+                "signal. Choose a POI that is zero without signal, such as the inverse of this one."
+            )
+        with np.errstate(all="ignore"):
+            changes = np.nan_to_num(np.sum((rates - rates[0]) ** 2 / np.maximum(rates[0], 1.0), axis=1))
+        if not changes.any():
+            raise InputError(f"{model.origin}: no rate depends on '{self.name}'. Check its formulas.")
+        self._signal_fades = self.null != 0.0 and bool((np.diff(rates, axis=0) <= 1e-12 * rates[0]).all())
+        return float(distances[np.argmax(np.minimum(changes, 4.0))])
+
+    def _require_null(self) -> None:
+        """Refuse a POI like the scale of new physics, whose start would be mistaken for no signal."""
+        if self._signal_fades:
+            raise InputError(
+                f"{self.model.origin}: the signal fades as '{self.name}' grows, so no value stands for no "
+                "signal. Test a POI that is zero without signal, such as its inverse, or use `interval`."
+            )
 
     @cached_property
     def observed(self) -> Profile:
@@ -88,6 +117,7 @@ class Hypotheses:
 
     @cached_property
     def background(self) -> Profile:
+        self._require_null()
         return self.asimov(self.null)
 
     @cached_property
@@ -101,6 +131,7 @@ class Hypotheses:
 
     def discovery_statistic(self) -> float:
         """Return the observed q0."""
+        self._require_null()
         rise = self.observed.rise(self.null)[0]
         return rise if self.observed.best > self.null else 0.0
 

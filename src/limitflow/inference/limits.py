@@ -26,7 +26,7 @@ from limitflow.inference.calculators.weighted_toys import toy_fields, toys_neede
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.normal import BAND, z_value
 from limitflow.results.base import finite
-from limitflow.results.hypothesis_tests import UpperLimit
+from limitflow.results.hypothesis_tests import PLAIN_SIGNAL, UpperLimit
 
 MIN_POWER = 0.16
 _log = logging.getLogger("limitflow")
@@ -100,6 +100,8 @@ def frequentist_limit(
     observed, *expected = (float(limits[i]) for i in _reported(limits))
     if observed == tested.null and not model.blind:
         _log.warning("%s: the deficit is so large that CLs+b excludes every signal.", model.origin)
+    if not model.blind and tested.discovery_statistic() > PLAIN_SIGNAL**2:
+        _log.warning("%s: the signal is plainly there. `measure` gives its value and errors.", model.origin)
     if inf in (*expected, 0.0 if model.blind else observed):
         _log.warning(
             "%s: some limits do not exist, and are left empty. However large the signal, its own "
@@ -134,6 +136,11 @@ def _plan(
     limits = [asymptotic.expected_limit(tested, 1 - cl, k, ratio=ratio) for k in reversed(sigmas)]
     limits = [asymptotic.observed_limit(tested, 1 - cl, ratio=ratio), *reversed(limits)]
     if min(limits) == inf:
+        if model.in_formulas[model.poi] and tested.box.upper[model.poi] < inf:
+            raise NoLimitError(
+                f"{model.origin}: '{tested.name}' has no upper limit, since its bound of "
+                f"{tested.box.upper[model.poi]:g} is not excluded. `interval` gives the allowed values."
+            )
         raise NoLimitError(
             f"{model.origin}: no value of '{tested.name}' can be excluded, because other parameters "
             "make up for any signal. Constrain or fix the factors that scale it."

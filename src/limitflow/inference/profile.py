@@ -1,8 +1,8 @@
 """The profile likelihood of one dataset in one parameter."""
 
 from bisect import bisect
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from math import copysign, inf, isnan, nan, sqrt
 
 import numpy as np
@@ -18,6 +18,13 @@ LOWER = 1e-5
 FAR_ABOVE, LEAP = 50.0, 8.0
 #: On Asimov data, a search up to this rise, a little past the +2σ limit, stands for all lower values.
 SURVEYED_RISE = 15.0
+#: With more parameters in which a formula turns, looking along each costs dozens of fits.
+FEW_TURNING = 2
+
+
+def hasty_search(model: Model) -> Search:
+    """Return the search for fits that a thorough one will check."""
+    return Search.NEAREST if model.compiled.packed.turning > FEW_TURNING else Search.SCREENED
 
 
 class Profile:
@@ -28,7 +35,7 @@ class Profile:
         self.free = free.required(model.origin, "the fit")
         self._values: list[float] = []
         self._fits: list[Minima] = []
-        self._rugged = self._is_hasty = False
+        self.is_rugged = self._is_hasty = False
         self._unconfirmed: set[float] = set()  # where the search for other minima was skipped
         self._is_exact = free.deviance[0] == 0.0  # as for Asimov data
         self._searched_up_to = -inf
@@ -46,7 +53,7 @@ class Profile:
                 return self._fits[place - 1]
             _, known = self._values.pop(place - 1), self._fits.pop(place - 1)
         start = self._start(value) if known is None else known.parameters[0]
-        search = Search.THOROUGH if is_thorough else Search.SCREENED
+        search = Search.THOROUGH if is_thorough else hasty_search(self.model)
         fit = minimise(self.model, self.data, start, self.box, held=self.index, search=search)
         if is_thorough:
             self._unconfirmed.discard(value)
@@ -54,8 +61,8 @@ class Profile:
                 self._searched_up_to = max(self._searched_up_to, value)
         else:
             self._unconfirmed.add(value)
-        self._rugged = self._rugged or fit.valleys[0] > 1
-        if self._approach(value, fit) or self._rugged:
+        self.is_rugged = self.is_rugged or fit.valleys[0] > 1
+        if self._approach(value, fit) or self.is_rugged:
             fit = self._lowest(value, fit)
         if isnan(fit.deviance[0]):
             raise ComputationError(
@@ -73,9 +80,18 @@ class Profile:
             )
         return fit
 
+    @contextmanager
+    def hasty(self) -> Iterator[None]:
+        """Skip the search for other minima. Outside, a fit at the same value makes up for it."""
+        self._is_hasty = True
+        try:
+            yield
+        finally:
+            self._is_hasty = False
+
     def _is_surveyed(self, value: float) -> bool:
         """Data that the model fits exactly get further valleys only as the value moves away."""
-        return self._is_exact and not self._rugged and self.best <= value <= self._searched_up_to
+        return self._is_exact and not self.is_rugged and self.best <= value <= self._searched_up_to
 
     def _confirm(self, answer: float) -> bool:
         """Search thoroughly where the fit nearest to an answer was made. Say whether nothing changed."""
@@ -192,14 +208,12 @@ def solved_on(profiles: Sequence[Profile], solve: Callable[[], float]) -> float:
     If that finds a lower one, solve again with a thorough search in every fit.
     """
     try:
-        for profile in profiles:
-            profile._is_hasty = True
-        answer = solve()
+        with ExitStack() as stack:
+            for profile in profiles:
+                stack.enter_context(profile.hasty())
+            answer = solve()
     except ComputationError:
         answer = nan
-    finally:
-        for profile in profiles:
-            profile._is_hasty = False
     if not isnan(answer) and all(profile._confirm(answer) for profile in profiles):
         return answer
     for profile in profiles:

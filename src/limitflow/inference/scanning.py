@@ -6,21 +6,23 @@ from typing import Annotated
 
 import numpy as np
 
-from limitflow.engine import Covariance, LoadedModel, minimise
+from limitflow.engine import Box, Covariance, LoadedModel, Minima, Model, Search, minimise
 from limitflow.foundation.arrays import Floats
 from limitflow.foundation.errors import ComputationError, InputError, check_range
 from limitflow.foundation.options import Option, Threads, public
 from limitflow.foundation.threads import spread
 from limitflow.inference.bounds import active_bounds
-from limitflow.inference.fitting import Fix, holding
+from limitflow.inference.holding import Fix, holding
 from limitflow.inference.intervals.minos import minos_interval
-from limitflow.inference.profile import LOWER, Profile
+from limitflow.inference.intervals.pieces import outer_ends
+from limitflow.inference.profile import LOWER, Profile, hasty_search
 from limitflow.results.fits import Scan
 
 ParameterNames = Annotated[str, Option("One parameter or two. By default, the POI.")]
 
 #: By default a scan goes as far as this rise of -2 ln L.
 REACH = 10.0
+_SPOT_CHECKS = 11  # one in so many points
 
 
 @public
@@ -77,7 +79,7 @@ def scan(
     def fit_rows(rows: Floats) -> tuple[Floats, Floats, Floats]:
         starts = np.tile(free.parameters, (len(rows), 1))
         starts[:, indices] = rows
-        fits = minimise(model, model.data, starts, box.fixing(indices))
+        fits = _grid_fits(model, starts, box.fixing(indices))
         if not fits.converged.all():
             raise ComputationError(f"{model.origin}: the fit at {rows[~fits.converged][0]} failed.")
         possible = np.vstack([free.parameters, fits.parameters[fits.deviance < np.inf]])
@@ -106,7 +108,20 @@ def scan(
     )
 
 
+def _grid_fits(model: Model, starts: Floats, box: Box) -> Minima:
+    """Where the search for other minima is costly, make it everywhere only if a spot check finds one."""
+    if hasty_search(model) is Search.NEAREST:
+        fits = minimise(model, model.data, starts, box, search=Search.NEAREST)
+        checks = minimise(model, model.data, starts[::_SPOT_CHECKS], box)
+        is_confirmed = (checks.valleys <= 1) & (checks.deviance >= fits.deviance[::_SPOT_CHECKS] - LOWER)
+        if fits.converged.all() and is_confirmed.all():
+            return fits
+    return minimise(model, model.data, starts, box)
+
+
 def _span(profile: Profile, error: float) -> tuple[float, float]:
     step = 3.0 * error if error > 0.0 else max(abs(profile.best), 1.0)
     low, high = (profile.crossing(REACH, side * step, accuracy=0.01, farthest=5.0 * step) for side in (-1, 1))
-    return max(low, profile.best - 5.0 * step), min(high, profile.best + 5.0 * step)
+    span = max(low, profile.best - 5.0 * step), min(high, profile.best + 5.0 * step)
+    widest = outer_ends(profile, REACH, span) if profile.model.is_turning(profile.index) else span
+    return widest if isfinite(sum(widest)) else span

@@ -9,6 +9,7 @@ import numpy as np
 from limitflow.engine import TOY_TOLERANCE, Box, Model, Search, minimise
 from limitflow.foundation.arrays import Bools, Floats
 from limitflow.foundation.errors import InputError
+from limitflow.model.formula_reach import goes_on
 
 #: Two values of a statistic this close are a tie.
 TIE = 2e-4
@@ -36,8 +37,11 @@ def poi_box(model: Model, statistic: Statistic) -> Box:
             f"{model.origin}: the measurement has the parameter of interest, '{model.hypotheses.name}', "
             "fixed. A test needs it to float: remove its 'fixed' setting."
         )
+    layout, poi = model.layout, model.poi
+    lowest = -inf if goes_on(layout, poi, -1) else model.box.lower[poi]
+    upper = inf if goes_on(layout, poi, 1) else model.box.upper[poi]
     return model.box.with_bounds(
-        model.poi, model.hypotheses.background_only if statistic.is_bounded else -inf, inf
+        poi, model.hypotheses.background_only if statistic.is_bounded else lowest, upper
     )
 
 

@@ -16,7 +16,9 @@ from limitflow.model import factor_tables
 from limitflow.model.feasibility import check_rates
 from limitflow.model.floors import announce_floors
 from limitflow.model.formula_assembly import FormulaValues, formulas_in_use
+from limitflow.model.formula_reach import stop_at_roots
 from limitflow.model.layout import HistosysTable, Layout, MorphingTable, NormsysTable
+from limitflow.model.masking import masked
 from limitflow.model.modifiers import Histosys, Modifier, Normfactor, Normsys, Shapefactor
 from limitflow.model.numbering import ParameterSets, parameter_sets
 from limitflow.model.parameter_settings import apply_settings, check_unused, find_pois
@@ -70,10 +72,26 @@ def _assemble(model: Specification, problems: Problems, elsewhere: Callable[[], 
         problems.raise_errors()
 
     layout = _layout(problems.file, sizes, np.concatenate(counts), samples, sets, formulas, pois)
+    stop_at_roots(layout)
     check_rates(layout, problems)
     announce_floors(layout, problems)
     problems.raise_errors()
+    if model.masked:
+        layout = _masked(layout, model.masked, problems)
     return replace(layout, notices=tuple(problems.found))
+
+
+def _masked(whole: Layout, channels: Collection[str], problems: Problems) -> Layout:
+    if len(channels) == len(whole.channels):
+        problems.error("every channel is masked", "Leave one to fit.")
+        problems.raise_errors()
+    layout = masked(whole, channels)
+    idle = np.flatnonzero(layout.parameters.fixed & ~whole.parameters.fixed)
+    if names := list(dict.fromkeys(whole.parameters.stems[k] for k in idle if k not in whole.pois)):
+        problems.notice(
+            f"only masked channels measure {some(names)}", "It stays at its start, without an error."
+        )
+    return layout
 
 
 def _parameters(

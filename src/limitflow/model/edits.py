@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from limitflow.foundation.arrays import Ints
 from limitflow.model.constraints import NORMAL, POISSON
 from limitflow.model.formula_words import spelled, substituted
+from limitflow.model.layout import ParameterTable
 from limitflow.model.modifiers import FAR, Lumi, McStatistics, Modifier, Normfactor, Shapesys, Staterror
 from limitflow.model.specification import Parameter, Sample, Specification
 
@@ -136,6 +138,29 @@ def fix_bin(model: Specification, name: str, value: float, index: int, size: int
     inits = inside if given.inits is None else list(given.inits)
     inits[index : index + 1], bounds[index : index + 1] = [value], [[value, value]]
     return with_settings(model, name, inits=inits, bounds=bounds)
+
+
+def with_held(model: Specification, table: ParameterTable, indices: Ints) -> Specification:
+    """Write into the settings that these parameters are fixed as the table has them."""
+    keys = [
+        name if kind == McStatistics.kind else stem
+        for name, stem, kind in zip(table.names, table.stems, table.kinds, strict=True)
+    ]
+    members: dict[str, list[int]] = {keys[index]: [] for index in indices}
+    for index, key in enumerate(keys):
+        members.get(key, []).append(index)
+    settings = dict(model.parameters)
+    for key, own in members.items():
+        inits, fixed = table.inits[own, None], table.fixed[own, None]
+        ends = np.column_stack([table.lower[own], table.upper[own]]).clip(-FAR, FAR)
+        bounds = np.hstack([inits - 1.0, inits + 1.0]) if fixed.all() else np.where(fixed, inits, ends)
+        changes = {
+            "inits": inits[:, 0].tolist(),
+            "bounds": bounds.tolist(),
+            "fixed": bool(fixed.all()) or None,
+        }
+        settings[key] = replace(settings.get(key, Parameter()), **changes)
+    return replace(model, parameters=settings)
 
 
 def parameter_counts(model: Specification) -> dict[str, int]:

@@ -5,7 +5,7 @@ sample. Cells are numbered sample by sample.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,6 +89,13 @@ class McTable:
     error: Floats
 
 
+class Unmasked(NamedTuple):
+    """What a layout was before some channels were masked."""
+
+    cell_weight: Floats
+    observed: Floats
+
+
 @dataclass(frozen=True, slots=True)
 class Layout:
     origin: str  # names the file, and the point, in messages
@@ -112,6 +119,7 @@ class Layout:
     morphing: MorphingTable
     mc_statistics: McTable
     notices: tuple[Problem, ...] = ()  # what is accepted, but worth saying
+    unmasked: Unmasked | None = None
 
     @property
     def poi(self) -> int | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from limitflow.foundation.problems import Problems, some
 from limitflow.model.constraints import BIFURCATED, POISSON, UNCONSTRAINED
-from limitflow.model.modifiers import Lumi, Staterror
+from limitflow.model.modifiers import FormulaInput, Lumi, Staterror
 from limitflow.model.numbering import ParameterSets
 from limitflow.model.specification import Parameter, Poi, Specification
 
@@ -40,7 +40,19 @@ def find_pois(
             message = f"the POI has {sets.size[poi.name]} parameters, one per bin"
             remedy = "Choose a POI with one parameter, such as a normfactor."
             problems.error(message, remedy, modifier=poi.name)
-    return {sets.first[poi.name]: poi for poi in pois if poi.name in sets.first}
+    return {sets.first[poi.name]: _in_range(poi, sets) for poi in pois if poi.name in sets.first}
+
+
+def _in_range(poi: Poi, sets: ParameterSets) -> Poi:
+    """A mass cannot be zero. If the range of a formula's POI lacks that, its start is the null hypothesis."""
+    table, index = sets.parameters, sets.first[poi.name]
+    if (
+        sets.kinds[poi.name] is not FormulaInput
+        or table.lower[index] <= poi.background_only <= table.upper[index]
+    ):
+        return poi
+    start = float(table.inits[index])
+    return Poi(poi.name, start, float(min(table.upper[index], start + max(abs(start), 1.0))))
 
 
 def check_unused(

@@ -74,6 +74,10 @@ class Channel:
     observed: Numbers | None  # None only in a faulty model
     binning: Binning | None = None
     is_blind: bool = False  # if so, the counts are placeholders
+    is_masked: bool = False  # if so, it is predicted but not fitted
+
+    def masked(self) -> Self:
+        return replace(self, is_masked=True)
 
     def blinded(self) -> Self:
         """Return the channel with the nominal background in place of its counts."""
@@ -120,6 +124,15 @@ class Poi:
     nominal: float = 1.0
 
 
+@dataclass(frozen=True, slots=True)
+class Spectrum:
+    """A truth histogram, each of whose bins one POI scales."""
+
+    axis: Axis
+    truth: tuple[float, ...]
+    pois: tuple[str, ...]
+
+
 @dataclass(eq=False)
 class Specification:
     channels: Sequence[Channel]
@@ -127,6 +140,8 @@ class Specification:
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     name: str = "measurement"
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of parameters, by a label
+    spectra: Mapping[str, Spectrum] = field(default_factory=dict)  # that are unfolded, by sample
+    parts: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the channels of each combined analysis
     #: The pyhf workspace that it was read from, if any. A changed copy has none.
     source: dict[str, Any] | None = field(default=None, init=False)
 
@@ -137,6 +152,10 @@ class Specification:
     @property
     def blind(self) -> tuple[str, ...]:
         return tuple(sorted(channel.name for channel in self.channels if channel.is_blind))
+
+    @property
+    def masked(self) -> tuple[str, ...]:
+        return tuple(sorted(channel.name for channel in self.channels if channel.is_masked))
 
     @property
     def binning(self) -> dict[str, Binning]:

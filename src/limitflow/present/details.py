@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from limitflow.foundation.files import file_name, write_file
 from limitflow.present.canvas import save_both
 from limitflow.present.draw import draw
-from limitflow.present.figures import distributions, parameters, variations
+from limitflow.present.figures import distributions, measurements, parameters, variations
 from limitflow.present.style import Style
 from limitflow.present.tables.csv_files import Table, write_csv
 from limitflow.present.tables.latex_yields import as_latex
@@ -16,6 +16,7 @@ from limitflow.results.analyses import Diagnosis
 from limitflow.results.base import Result, Tabular
 from limitflow.results.diagnostics import Correlations, Findings, GoodnessOfFit, Impacts
 from limitflow.results.fits import FitResult
+from limitflow.results.measurements import ModelIndependent, independent_table
 from limitflow.results.predictions import Templates, Yields
 
 
@@ -33,19 +34,32 @@ def draw_details(diagnoses: Iterable[Diagnosis], style: Style, plots: Path, tabl
             if isinstance(result, Yields):
                 written.append(tables / folder / f"{key}.tex")
                 write_file(written[-1], as_latex(result))
+                written.append(tables / folder / "totals.csv")
+                write_csv(written[-1], Table.of(result.totals_table()))
+        if limits := [own for own in diagnosis.results.values() if isinstance(own, ModelIndependent)]:
+            written.append(tables / folder / "model_independent.csv")
+            write_csv(written[-1], Table.of(independent_table(limits)))
     return written
 
 
 def report_figures(key: str, result: Result, style: Style) -> Iterator[tuple[str, Figure]]:
     """Yield a name and a figure for everything that the report shows of a result."""
     match result:
-        case FitResult() | Findings() | Correlations(names=[] | [_]) | GoodnessOfFit(p_value=None):
+        case (
+            FitResult()
+            | Findings()
+            | Correlations(names=[] | [_])
+            | GoodnessOfFit(p_value=None)
+            | ModelIndependent()
+        ):
             pass  # words say more
         case Impacts():
             if result.impacts:
                 yield key, parameters.ranking(result, style)
-                yield "error_breakdown", parameters.breakdown(result, style)
+                yield key.replace("impacts", "error_breakdown", 1), parameters.breakdown(result, style)
         case Yields():
+            if not all(own.fitted for own in result.totals.values()):
+                yield "all_regions", measurements.regions(result, style)
             for panel in distributions.panels(result, style):
                 yield f"{key}_{panel.name}", distributions.yields(result, style, [panel])
         case Templates():

@@ -19,6 +19,7 @@ from limitflow.present.figures import (
     diagnostics,
     distributions,
     lines,
+    measurements,
     methods,
     parameters,
     planes,
@@ -40,6 +41,7 @@ from limitflow.results.diagnostics import (
 )
 from limitflow.results.fits import ConfidenceRegion, Coverage, EnsembleTest, Interval, Scan
 from limitflow.results.hypothesis_tests import CLs, CLsCurve, Significance, ToyDistributions, UpperLimit
+from limitflow.results.measurements import Measurement, Parts, PoiScan
 from limitflow.results.predictions import Templates, Yields
 
 #: The results that are drawn across the signal points.
@@ -60,6 +62,9 @@ _FIGURES: dict[type[Result], Callable[[Any, Style], Figure]] = {
     Impacts: parameters.ranking,
     Injection: diagnostics.injection,
     PerChannel: diagnostics.per_channel,
+    Measurement: measurements.summary,
+    Parts: measurements.parts,
+    PoiScan: measurements.scan,
     Pulls: parameters.pulls,
     Templates: variations.templates,
     Yields: distributions.yields,
@@ -92,8 +97,11 @@ def write_plot(path: Path, results: Sequence[AtPoint], style: Style | None = Non
             written.append(path.with_stem(view.stem(path.stem, first=number == 0)))
             save(figure, written[-1])
         return written
+    pois = {result.poi for _, _, result in results if isinstance(result, Impacts)}
     for name, _, result in results:
-        written.append(path.with_stem(f"{path.stem}_{file_name(name or '')}") if len(results) > 1 else path)
+        parts = [name, result.poi if isinstance(result, Impacts) and len(pois) > 1 else None]
+        stem = "_".join([path.stem, *map(file_name, filter(None, parts))])
+        written.append(path.with_stem(stem) if len(results) > 1 else path)
         save(draw(result, style), written[-1])
     return written
 

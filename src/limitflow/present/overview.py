@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from limitflow.foundation.files import file_name
 from limitflow.present.canvas import save_both
 from limitflow.present.contours import contour_table, contours
-from limitflow.present.figures import comparison, lines, planes
+from limitflow.present.figures import comparison, lines, measurements, planes
 from limitflow.present.settings import PlotSettings
 from limitflow.present.style import Style
 from limitflow.present.tables.csv_files import write_csv
@@ -27,7 +27,13 @@ def draw_overview(
     plots: Path,
     tables: Path,
 ) -> list[Path]:
-    """Write the figures into `plots`, always with `brazil` and `p0`, and the contours into `tables`."""
+    """Write the figures into `plots` and the contours into `tables`. A search gets `brazil` and `p0`."""
+    if summary.goal != "search":
+        return [
+            path
+            for stem, figure in _of_measurements(summary, settings)
+            for path in save_both(figure, plots, stem)
+        ]
     on_lines, in_planes = lines_and_planes(summary, settings)
     written: list[Path] = []
 
@@ -50,6 +56,18 @@ def draw_overview(
         figure.set_label("Comparison with the published limits")
         written += save_both(figure, plots, "comparison")
     return written
+
+
+def _of_measurements(summary: Summary, style: Style) -> Iterator[tuple[str, Figure]]:
+    for point in summary.points:
+        if result := point.measurement:
+            suffix = f"_{file_name(point.point)}" * (len(summary.points) > 1)
+            yield f"measurement{suffix}", measurements.summary(result, style)
+            for name, spectrum in result.spectra.items():
+                if spectrum.values:
+                    yield f"unfolded_{file_name(name)}{suffix}", measurements.unfolded(name, spectrum, style)
+            if len(result.pois) > 1:
+                yield f"poi_correlations{suffix}", measurements.correlations(result, style)
 
 
 def _of_plane(view: View, curves: planes.Curves, summary: Summary, style: Style) -> Figures:

@@ -24,6 +24,7 @@ from limitflow.results.hypothesis_tests import (
     UpperLimit,
     by_formulae,
 )
+from limitflow.results.measurements import Measurement, ModelIndependent, Parts, PoiScan
 from limitflow.results.predictions import Templates, Yields
 
 
@@ -37,6 +38,7 @@ class Answers(Result):
     limit: UpperLimit | None = None
     cls: CLs | None = None
     significance: Significance | None = None
+    measurement: Measurement | None = optional()
     cls_up: float | None = optional()  # the observed CLs with the signal cross section moved by one sigma
     cls_down: float | None = optional()
 
@@ -102,6 +104,7 @@ class Summary(Result):
 
     points: tuple[PointAnswers, ...]
     analysis: str = ""
+    goal: str = "search"
     axes: tuple[str, ...] = ()
     regions: tuple[str, ...] = ()
     blind: tuple[str, ...] = ()
@@ -144,7 +147,7 @@ _OfFits = (
 )
 _OfDiagnostics = Findings | Pulls | Correlations | Impacts | GoodnessOfFit | Injection | PerChannel
 #: No two of these have the same fields, so their JSON tells them apart.
-Diagnostic = _OfFits | _OfDiagnostics | Yields | Templates
+Diagnostic = _OfFits | _OfDiagnostics | Yields | Templates | PoiScan | Parts | ModelIndependent
 
 
 class Diagnosis(Result):

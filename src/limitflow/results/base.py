@@ -45,6 +45,10 @@ class Result:
         """Rebuild a result from `to_dict`. Other keys, such as `point`, are passed over."""
         return cast(Self, _validator(cast(type, cls))(record))
 
+    def each(self) -> dict[str | None, "Result"]:
+        """Return itself or, if it holds a result for each POI, those by their names."""
+        return {None: self}
+
     def rows(self) -> Rows:
         """Return the table that people see. Rows may differ in length."""
         hidden = ("active_bounds", "failed_data", *self.unlisted)

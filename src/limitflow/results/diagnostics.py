@@ -66,7 +66,7 @@ class Impacts(Tabular, Fitted):
     """The impacts, largest first, and parts of the POI's error. None stands for an undefined error."""
 
     poi: str
-    value: float
+    value: float | None  # None while it is hidden
     error: float | None
     statistical: float | None  # the error with all constrained parameters held
     systematic: float | None  # the rest, in quadrature
@@ -89,6 +89,16 @@ class Impacts(Tabular, Fitted):
             (),
             *((name, show(value)) for name, value in [(self.poi, self.value), *parts.items()]),
         ]
+
+
+class ImpactsByPoi(Result):
+    pois: dict[str, Impacts]
+
+    def each(self) -> dict[str | None, Result]:
+        return {name: own for name, own in self.pois.items()}  # noqa: C416 (for the wider type)
+
+    def rows(self) -> Rows:
+        return [row for name, own in self.pois.items() for row in (*[()], (name,), *own.rows())][1:]
 
 
 @dataclass(frozen=True, slots=True)

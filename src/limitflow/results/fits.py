@@ -1,6 +1,6 @@
 """The results of fits, scans and intervals, and of their tests on toys."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -88,6 +88,7 @@ class Interval(Calculated):
     lower: float
     upper: float
     blind: bool  # the hidden counts were replaced by the background, so the interval is an expected one
+    pieces: list[tuple[float, float]] = field(default_factory=list)  # `lower` and `upper` are the outer ends
     lower_error: float | None = optional()  # Monte Carlo
     upper_error: float | None = optional()
     wilks: WilksCheck | None = optional()
@@ -99,10 +100,12 @@ class Interval(Calculated):
     sampling: Sampling | None = optional()
     mus: tuple[float, ...] = ()
     curve: tuple[float, ...] = ()
-    unlisted = ("mus", "curve", "wilks", "calculator")
+    unlisted = ("pieces", "mus", "curve", "wilks", "calculator")
 
     def rows(self) -> Rows:
         rows = [row for row in super().rows() if row != ("blind", "False")]
+        if len(self.pieces) > 1:
+            rows.append(("pieces", " and ".join(f"[{show(low)}, {show(high)}]" for low, high in self.pieces)))
         return [*rows, ("wilks", self.wilks.verdict)] if self.wilks else rows
 
 

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from limitflow.results.base import Calculated, Fitted, optional
 
+#: From this significance on, a search is told that it could be a measurement.
+PLAIN_SIGNAL = 5.0
+
 
 class CLs(Calculated):
     mu: float

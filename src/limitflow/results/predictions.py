@@ -1,6 +1,6 @@
 """What a model predicts: its yields, and their variations."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
@@ -43,9 +43,21 @@ class ChannelYields:
     postfit: Prediction
 
 
+@dataclass(frozen=True, slots=True)
+class Total:
+    """One channel after the fit."""
+
+    value: float
+    error: float
+    observed: float | None
+    z: float | None  # the significance of the difference
+    fitted: bool
+
+
 class Yields(Tabular, Fitted):
     channels: dict[str, ChannelYields]
     signals: list[str]
+    totals: dict[str, Total] = field(default_factory=dict)
 
     def table(self) -> list[tuple[Any, ...]]:
         rows: list[tuple[Any, ...]] = [
@@ -58,6 +70,12 @@ class Yields(Tabular, Fitted):
             rows += [(name, sample, old.value, old.error, new.value, new.error) for sample, old, new in pairs]
             rows.append((name, "observed", channel.observed, None, channel.observed, None))
         return rows
+
+    def totals_table(self) -> list[tuple[Any, ...]]:
+        rows = [
+            (name, own.fitted, own.observed, own.value, own.error, own.z) for name, own in self.totals.items()
+        ]
+        return [("channel", "fitted", "observed", "value", "error", "z"), *rows]
 
 
 @dataclass(frozen=True, slots=True)

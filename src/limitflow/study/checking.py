@@ -6,9 +6,20 @@ from dataclasses import replace
 from limitflow.foundation.errors import InputError
 from limitflow.foundation.options import public
 from limitflow.foundation.problems import Problem, problems_in
+from limitflow.inference.holding import Fix
 from limitflow.model.layout import Layout
 from limitflow.results.checks import Check
-from limitflow.study.choices import Bands, Bounds, MeasurementName, PoiName, Starts, Strengths
+from limitflow.study.choices import (
+    Bands,
+    Bounds,
+    Expectations,
+    Goals,
+    Masks,
+    MeasurementName,
+    PoiNames,
+    Starts,
+    Strengths,
+)
 from limitflow.study.loading import points_of
 from limitflow.study.signal_points import SignalPoint
 from limitflow.study.sources import (
@@ -34,7 +45,7 @@ def check(
     point: PointNames = None,
     region: RegionNames = None,
     measurement: MeasurementName = None,
-    poi: PoiName = None,
+    poi: PoiNames = None,
     blind: BlindChannels = None,
     mass: CardMasses = None,
     keywords: CardKeywords = None,
@@ -46,6 +57,10 @@ def check(
     start: Starts = None,
     strength: Strengths = None,
     bands: Bands = "sigma",
+    fix: Fix = None,
+    mask: Masks = None,
+    expect: Expectations = None,
+    goal: Goals = None,
 ) -> Check:
     """List all of a model's problems, at every signal point and without a fit.
 
@@ -77,7 +92,8 @@ def _listed(points: int, found: Iterable[tuple[str | None, Problem]]) -> Check:
 
 def _examine(point: SignalPoint) -> Sequence[Problem]:
     try:
-        layout = point.unfitted().layout
+        model = point.unfitted()
+        layout, is_search = model.layout, model.usage.goal == "search"
     except InputError as error:
         return problems_in(error)
     if not point.has_signal:
@@ -86,7 +102,7 @@ def _examine(point: SignalPoint) -> Sequence[Problem]:
             "The point is listed without results.",
         )
         return [Problem(message, remedy, point.origin, severity="notice")]
-    reasons = _untestable(layout, needs_poi=point.name is not None)
+    reasons = _untestable(layout, needs_poi=point.name is not None) if is_search else ()
     return [*(Problem(*reason, point.origin) for reason in reasons), *layout.notices]
 
 

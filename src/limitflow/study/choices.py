@@ -4,16 +4,37 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, NamedTuple
 
+from limitflow.engine import Goal
 from limitflow.foundation.errors import InputError, suggest
 from limitflow.foundation.options import Option
 from limitflow.foundation.patterns import is_wildcard, matches
 from limitflow.foundation.problems import Problems
+from limitflow.inference.holding import Fix
 from limitflow.model import edits
 from limitflow.model.modifiers import Normfactor
 from limitflow.model.specification import Channel, Parameter, Poi, Sample, Specification
 
 MeasurementName = Annotated[str | None, Option("By default, the first.")]
-PoiName = Annotated[str | None, Option("Another parameter of interest than the measurement's.")]
+PoiNames = Annotated[
+    str | Iterable[str] | None,
+    Option(
+        "A parameter of interest, in place of the model's. A test is of the first, with the others profiled."
+    ),
+]
+Masks = Annotated[str | Iterable[str] | None, Option("A channel that is predicted, but not fitted.")]
+Expectations = Annotated[
+    Mapping[str, float] | None,
+    Option(
+        "Replaces all data by the Asimov data of these values, with the other parameters at their starts."
+    ),
+]
+Goals = Annotated[
+    Goal | None,
+    Option(
+        "In a measurement, POIs may go negative and blind channels get the nominal signal. "
+        "background-only holds them at none. By default a search, or the goal that built these workspaces."
+    ),
+]
 Bounds = Annotated[
     Mapping[str, Sequence[float]] | None,
     Option("A parameter's range, as in r=-5,5, in place of the model's."),
@@ -33,11 +54,15 @@ class Choices(NamedTuple):
     """The fields are options of `load`."""
 
     measurement: MeasurementName = None
-    poi: PoiName = None
+    poi: PoiNames = None
     bounds: Bounds = None
     start: Starts = None
     strength: Strengths = None
     bands: Bands = "sigma"
+    fix: Fix = None
+    mask: Masks = None
+    expect: Expectations = None
+    goal: Goals = None
 
     @property
     def given(self) -> dict[str, Any]:
@@ -45,18 +70,44 @@ class Choices(NamedTuple):
 
     @property
     def changes_model(self) -> bool:
-        return bool(self.given.keys() - {"measurement", "poi", "bands"})
+        is_simple = (
+            len(self.pois) <= 1 and not any(map(is_wildcard, self.pois)) and self.goal != "background-only"
+        )
+        return not is_simple or bool(self.given.keys() - {"measurement", "poi", "bands", "goal"})
+
+    @property
+    def pois(self) -> list[str]:
+        return _listed(self.poi)
 
     @property
     def poi_in_file(self) -> str | None:
         """The POI to read the model with. Formulas for the strengths first need the default one."""
-        return None if self.strength else self.poi
+        is_plain = len(self.pois) == 1 and not is_wildcard(self.pois[0]) and not self.strength
+        return self.pois[0] if is_plain else None
 
     def applied(self, model: Specification, problems: Problems) -> Specification:
         try:
-            return self._with_ranges(self._with_strengths(model) if self.strength else model)
+            return self._with_masks(
+                self._with_ranges(self._with_strengths(model) if self.strength else self._with_pois(model))
+            )
         except InputError as error:
             raise InputError(f"{problems.file}: {error}") from None
+
+    def _with_pois(self, model: Specification) -> Specification:
+        if not self.pois or self.poi_in_file:
+            return model
+        known = {poi.name: poi for poi in model.pois}
+        candidates = [*known, *edits.parameter_counts(model)]
+        names = dict.fromkeys(name for pattern in self.pois for name in named(model, candidates, pattern))
+        return model.with_pois([known.get(name, Poi(name)) for name in names])
+
+    def _with_masks(self, model: Specification) -> Specification:
+        known = [channel.name for channel in model.channels]
+        for pattern in _listed(self.mask):
+            if not (names := [name for name in known if name == pattern or matches(name, [pattern])]):
+                raise InputError(f"there is no channel '{pattern}' to mask. {suggest(pattern, known)}")
+            model = model.with_channels(names, Channel.masked)
+        return model
 
     def _with_strengths(self, model: Specification) -> Specification:
         assert self.strength
@@ -66,10 +117,19 @@ class Choices(NamedTuple):
         for pattern, formula in self.strength.items():
             settings[name := f"strength of {pattern}"] = Parameter(formula=formula)
             model = _scaled(model, pattern, Normfactor(name))
-        given = (name for name in (self.poi, *(self.bounds or ()), *(self.start or ())) if name)
+        given = (name for name in (*self.pois, *(self.bounds or ()), *(self.start or ())) if name)
         inputs = replace(model, parameters=settings).formula_inputs()
-        settings |= {name: Parameter() for name in given if name in inputs and name not in settings}
-        pois = [Poi(self.poi)] if self.poi else [poi for poi in model.pois if poi.name in inputs]
+        settings |= {
+            name: Parameter()
+            for own in given
+            for name in sorted(inputs)
+            if matches(name, [own]) and name not in settings
+        }
+        pois = [
+            Poi(name)
+            for own in self.pois
+            for name in named(model, [*sorted(inputs), *edits.parameter_counts(model)], own)
+        ] or [poi for poi in model.pois if poi.name in inputs]
         if not pois:
             raise InputError("with --strength, the default POI scales nothing. Name another with --poi.")
         idle = default - inputs - model.modifiers().keys()
@@ -92,9 +152,13 @@ class Choices(NamedTuple):
         return model
 
 
+def _listed(given: str | Iterable[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
 def named(model: Specification, known: Iterable[str], pattern: str) -> list[str]:
     """Return the parameters that a name, a name with * and ?, or a group's name stands for."""
-    names = list(known)
+    names = list(dict.fromkeys(known))
     if pattern in names:
         return [pattern]
     members = model.groups.get(pattern, [pattern] if is_wildcard(pattern) else [])

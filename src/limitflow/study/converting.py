@@ -17,9 +17,10 @@ from limitflow.formats.root.to_root import RootModel
 from limitflow.foundation.errors import ComputationError, InputError
 from limitflow.foundation.files import write_file
 from limitflow.foundation.options import OutputFile, public
-from limitflow.foundation.problems import Problems
+from limitflow.foundation.problems import Problems, some
 from limitflow.inference.limits import limit
 from limitflow.model.assembly import assemble
+from limitflow.model.edits import drop_channels
 from limitflow.model.modifiers import Staterror
 from limitflow.model.sample_arrays import Morphing
 from limitflow.model.specification import Specification
@@ -49,6 +50,10 @@ def convert(
         for name in model.blind
     ]
     document, files = None, []
+    if masked := model.specification.masked:
+        notes.append(f"The masked channels are left out: {some(masked)}.")
+        fitted = drop_channels(model.specification, masked)
+        model = model.changed(fitted, assemble(fitted, Problems(model.origin)))
     specification, layout = model.specification, model.layout
     if to == "hs3" and not is_plain(specification):
         specification = as_formulas(specification, layout)

@@ -7,7 +7,19 @@ from limitflow.engine import Model
 from limitflow.foundation.errors import InputError
 from limitflow.foundation.options import public
 from limitflow.foundation.problems import some
-from limitflow.study.choices import Bands, Bounds, Choices, MeasurementName, PoiName, Starts, Strengths
+from limitflow.inference.holding import Fix
+from limitflow.study.choices import (
+    Bands,
+    Bounds,
+    Choices,
+    Expectations,
+    Goals,
+    Masks,
+    MeasurementName,
+    PoiNames,
+    Starts,
+    Strengths,
+)
 from limitflow.study.signal_points import SignalPoint, signal_points
 from limitflow.study.sources import (
     BlindChannels,
@@ -34,7 +46,7 @@ def load(
     point: PointNames = None,
     region: RegionNames = None,
     measurement: MeasurementName = None,
-    poi: PoiName = None,
+    poi: PoiNames = None,
     blind: BlindChannels = None,
     mass: CardMasses = None,
     keywords: CardKeywords = None,
@@ -46,6 +58,10 @@ def load(
     start: Starts = None,
     strength: Strengths = None,
     bands: Bands = "sigma",
+    fix: Fix = None,
+    mask: Masks = None,
+    expect: Expectations = None,
+    goal: Goals = None,
 ) -> Model:
     """Read one model: a workspace, or one signal point of a larger source.
 
@@ -67,7 +83,7 @@ def load_points(
     point: PointNames = None,
     region: RegionNames = None,
     measurement: MeasurementName = None,
-    poi: PoiName = None,
+    poi: PoiNames = None,
     blind: BlindChannels = None,
     mass: CardMasses = None,
     keywords: CardKeywords = None,
@@ -79,6 +95,10 @@ def load_points(
     start: Starts = None,
     strength: Strengths = None,
     bands: Bands = "sigma",
+    fix: Fix = None,
+    mask: Masks = None,
+    expect: Expectations = None,
+    goal: Goals = None,
 ) -> list[SignalPoint]:
     """Read the signal points of a MODEL. Each builds its model when its `model()` is called.
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 
+from limitflow.engine import Goal
 from limitflow.formats.pyhf.blinding import blinded_patch, without_counts
 from limitflow.formats.pyhf.documents import Patch, Workspace
 from limitflow.formats.pyhf.patching import apply_patch
@@ -15,8 +16,7 @@ from limitflow.formats.pyhf.writer import write_sample, write_workspace
 from limitflow.foundation.digests import digest
 from limitflow.foundation.errors import InputError, suggest
 from limitflow.foundation.problems import Problems
-from limitflow.model.specification import Binning, Channel, Sample, Specification
-from limitflow.study.choices import Choices
+from limitflow.model.specification import Binning, Channel, Sample, Specification, Spectrum
 
 
 @dataclass(eq=False)
@@ -71,19 +71,6 @@ class Region:
             workspace = with_measurement(workspace, measurement, poi, problems.file)
         return self._reader.read(workspace, problems)
 
-    def with_choices(self, choices: Choices, groups: Mapping[str, Sequence[str]]) -> "Region":
-        """Return the region whose workspaces say what the user has chosen."""
-        measurement, poi = choices.measurement, choices.poi_in_file
-        if not choices.changes_model:
-            return replace(self, source=with_measurement(self.background, measurement, poi, self.origin))
-        models = {}
-        for point in self.points or [None]:
-            problems = Problems(self.origin_of(point))
-            model = self.specification(point, problems, measurement, poi)
-            models[point.name if point else None] = choices.applied(replace(model, groups=groups), problems)
-        built = _built_region(models, self.origin, {point.name: point.values for point in self.points})
-        return replace(built, name=self.name)
-
     def channel_names(self) -> list[str]:
         if self.built:
             return [channel.name for model in self.built.values() for channel in model.channels]
@@ -110,7 +97,11 @@ class Study:
     binning: dict[str, Binning] = field(default_factory=dict)  # by channel, where known
     notes: tuple[str, ...] = ()  # everything that the reader changed, approximated or left out
     blind: tuple[str, ...] = ()  # channels whose observed counts are placeholders
-    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)  # parameters, as a datacard groups them
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)  # parameters, by a label
+    masked: tuple[str, ...] = ()  # channels that are predicted, but not fitted
+    spectra: Mapping[str, Spectrum] = field(default_factory=dict)
+    parts: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    goal: Goal = "search"  # of the analysis that built it
 
     def blinded(self, channels: Iterable[str]) -> "Study":
         """Put the nominal background in place of these channels' counts, and of those marked as blind."""
@@ -148,6 +139,9 @@ def built_study(
         notes=tuple(notes),
         blind=tuple(channel.name for channel in last.channels if channel.is_blind),
         groups=last.groups,
+        masked=last.masked,
+        spectra=last.spectra,
+        parts=last.parts,
     )
 
 

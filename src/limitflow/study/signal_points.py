@@ -7,12 +7,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from limitflow.engine import Model
+from limitflow.engine import Model, Usage
 from limitflow.formats.pyhf.patchsets import Point
 from limitflow.foundation.digests import digest
 from limitflow.foundation.errors import InputError, suggest
+from limitflow.foundation.patterns import matches
 from limitflow.foundation.problems import Problem, Problems
 from limitflow.inference import asimov_counts
+from limitflow.inference.holding import as_mapping, held, held_at_best_fit, matching
 from limitflow.inference.normal import BANDS
 from limitflow.model.assembly import assemble
 from limitflow.model.specification import Channel, Specification, modifier_names
@@ -59,6 +61,12 @@ class SignalPoint:
         )
         self.values = dict(zip(study.axes, point.values, strict=True)) if point else {}
         self.binning, self.groups, self.blind = study.binning, study.groups, study.blind
+        self.notes, self.masked, self.spectra, self.parts = (
+            study.notes,
+            study.masked,
+            study.spectra,
+            study.parts,
+        )
 
     def __repr__(self) -> str:
         return f"<SignalPoint of {self.origin}>"
@@ -66,11 +74,12 @@ class SignalPoint:
     @cached_property
     def digests(self) -> dict[str, str]:
         """The SHA-256 of the inputs, after blinding."""
+        masks = {"masked": digest(list(self.masked))} if self.masked else {}
         if self._point is None:
-            return {"workspace": self._region.digest}
+            return {"workspace": self._region.digest} | masks
         with suppress(InputError):
-            return {"background": self._region.digest, "patch": digest(self._point.patch)}
-        return {"background": self._region.digest}
+            return {"background": self._region.digest, "patch": digest(self._point.patch)} | masks
+        return {"background": self._region.digest} | masks
 
     @cached_property
     def has_signal(self) -> bool:
@@ -92,7 +101,8 @@ class SignalPoint:
         """Return the model as it is read, with placeholders in its blind channels."""
         choices = self._siblings.choices
         model = self._region.specification(self._point, problems, choices.measurement, choices.poi_in_file)
-        model.groups = self.groups
+        model.groups, model.spectra, model.parts = self.groups, self.spectra, self.parts
+        model = model.with_channels(self.masked, Channel.masked) if self.masked else model
         model = choices.applied(model, problems)
         if self.binning:
             source = model.source  # a workspace has no place for these, so it still holds
@@ -110,14 +120,29 @@ class SignalPoint:
             problems.raise_errors()
             partner = self._siblings.partner(what_if.combine, self, problems) if what_if.combine else None
             specification = what_if.applied(specification, problems, partner, self._siblings.specifications)
-        return self._checked(specification, problems)
+        model, choices = self._checked(specification, problems), self._siblings.choices
+        values = {name: value for name, value in as_mapping(choices.fix).items() if value is not None}
+        matching(model, [*as_mapping(choices.fix), *(choices.expect or ())])
+        if model.usage.goal == "background-only":
+            values = {poi.name: poi.background_only for poi in model.layout.pois.values()} | values
+        return held(model, values)
 
     def model(self, what_if: "WhatIf | None" = None) -> Model:
         """Build the model, with the changes of `what_if`."""
         model = self.unfitted(what_if)
         self._siblings.announce(model.layout.notices)
-        if model.blind:
+        choices = self._siblings.choices
+        if choices.expect:
+            model = asimov_counts.expecting(model, choices.expect)
+            said = ", ".join(f"{name} = {value:g}" for name, value in choices.expect.items())
+            self._siblings.announce(
+                [Problem(f"all results are on Asimov data, with {said}", file=self.origin, severity="notice")]
+            )
+        elif model.blind:
             model = asimov_counts.filled(model)
+        model = held_at_best_fit(
+            model, [name for name, value in as_mapping(choices.fix).items() if value is None]
+        )
         if what_if and (scale := what_if.luminosity_scale):
             scaled = model.specification.with_samples(lambda sample: sample.times(scale))
             model = asimov_counts.projected(model, self._checked(scaled, Problems(self.origin)))
@@ -125,7 +150,8 @@ class SignalPoint:
 
     def _checked(self, specification: Specification, problems: Problems) -> Model:
         layout = assemble(specification, problems, lambda: modifier_names(self._region.background_samples))
-        if layout.poi is None and (poi := self._siblings.choices.poi) is not None:
+        choices = self._siblings.choices
+        if layout.poi is None and (poi := choices.poi_in_file) is not None:
             hint = suggest(poi, layout.parameters.names)
             raise InputError(Problem(f"there is no parameter '{poi}'", hint, self.origin))
         known = (
@@ -133,7 +159,11 @@ class SignalPoint:
         )  # an edit may have taken some away
         groups = {label: [name for name in names if name in known] for label, names in self.groups.items()}
         specification.groups = {label: names for label, names in groups.items() if names}
-        return Model(specification, layout, self.name, BANDS[self._siblings.choices.bands])
+        kept = frozenset(
+            poi.name for poi in specification.pois if matches(poi.name, list(choices.bounds or ()))
+        )
+        goal = choices.goal or self._siblings.study.goal
+        return Model(specification, layout, Usage(self.name, tuple(BANDS[choices.bands]), goal, kept))
 
 
 class _Siblings:

@@ -15,7 +15,8 @@ from limitflow.formats.pyhf.patchsets import Point
 from limitflow.foundation.errors import InputError
 from limitflow.foundation.files import file_name, find, note_reading, read_file
 from limitflow.foundation.problems import some
-from limitflow.model.specification import Axis, Binning
+from limitflow.model.specification import Axis, Binning, Spectrum
+from limitflow.results.base import plain
 from limitflow.study.regions import Region, Study
 
 INDEX = "study.json"
@@ -45,13 +46,13 @@ def read_stored(folder: Path, pending: Pending | None = None) -> Study:
         axes = tuple(index["axes"])
         regions = tuple(_read_region(folder, entry, axes, pending) for entry in index["regions"])
         notes, blind = tuple(index["notes"]), tuple(index["blind"])
-        return Study(regions, axes, _binning(index), notes, blind, groups=dict(index.get("groups", {})))
+        return Study(regions, axes, _binning(index), notes, blind, **_descriptions(index))
     except (KeyError, TypeError, AttributeError) as error:
         raise _damaged(folder, error) from None
 
 
 def described_beside(path: Path, study: Study) -> Study:
-    """Add the binning and blinding of the stored study, if any, that the workspace at `path` lies in.
+    """Add the binning, blinding and goal of the stored study, if any, that the workspace at `path` lies in.
 
     A copy under another name holds the same placeholder counts, but need not have the same bins.
     """
@@ -61,7 +62,8 @@ def described_beside(path: Path, study: Study) -> Study:
     index = _read_index(folder, {})
     try:
         binning = _binning(index) if path.name in (BACKGROUND, COMPLETE) else {}
-        return replace(study, binning=binning, blind=tuple(index["blind"]))
+        kept = {key: own for key, own in _descriptions(index).items() if key in ("masked", "goal")}
+        return replace(study, binning=binning, blind=tuple(index["blind"]), **kept)
     except (KeyError, TypeError, AttributeError) as error:
         raise _damaged(folder, error) from None
 
@@ -87,6 +89,8 @@ def stored_documents(study: Study) -> Iterator[tuple[str, Any]]:
         for region in study.regions
     ]
     index = {"format": _FORMAT, "version": _VERSION, "axes": study.axes, "blind": study.blind}
+    index |= {key: plain(own) for key in ("masked", "spectra", "parts") if (own := getattr(study, key))}
+    index |= {"goal": study.goal} if study.goal != "search" else {}
     binning = {channel: asdict(bins) for channel, bins in study.binning.items()}
     yield (
         INDEX,
@@ -151,6 +155,21 @@ def _read_index(folder: Path, pending: Pending) -> dict[str, Any]:
     if not isinstance(index, dict) or index.get("version") != _VERSION:
         raise InputError(f"{folder / INDEX}: this limitflow reads version {_VERSION} only. Upgrade it.")
     return index
+
+
+def _descriptions(index: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields of a study that an index need not have."""
+    spectra = {
+        name: Spectrum(
+            Axis(own["axis"]["label"], tuple(own["axis"]["edges"])), tuple(own["truth"]), tuple(own["pois"])
+        )
+        for name, own in index.get("spectra", {}).items()
+    }
+    return {key: dict(index.get(key, {})) for key in ("groups", "parts")} | {
+        "masked": tuple(index.get("masked", ())),
+        "spectra": spectra,
+        "goal": index.get("goal", "search"),
+    }
 
 
 def _binning(index: dict[str, Any]) -> dict[str, Binning]:

@@ -5,9 +5,10 @@ import re
 from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from limitflow.building.config import HistogramAnalysis
+from limitflow.engine import Goal
 from limitflow.foundation.errors import InputError, suggest
 from limitflow.foundation.files import from_here, witnessed
 from limitflow.foundation.options import Option
@@ -64,9 +65,17 @@ class Analysis:
     @property
     def choices(self) -> Choices:
         owners = (self.settings, self.source) if isinstance(self.source, ModelSection) else (self.settings,)
-        return Choices(
-            **{name: getattr(own, name) for own in owners for name in Choices._fields if hasattr(own, name)}
-        )
+        given = {name: getattr(own, name) for own in owners for name in Choices._fields if hasattr(own, name)}
+        return Choices(**given)._replace(goal=self.goal)
+
+    @property
+    def goal(self) -> Goal:
+        """Without a signal there is only the background to fit, and a spectrum can only be measured."""
+        source, goal = self.source, self.settings.goal
+        if isinstance(source, HistogramAnalysis) and goal == "search":
+            is_unfolded = any(own.unfold for own in source.signal.values())
+            return "measurement" if is_unfolded else "search" if source.pois else "background-only"
+        return cast(Goal, goal)
 
     @property
     def point(self) -> list[str] | None:

@@ -23,6 +23,10 @@ from limitflow.workflow.reruns.records import earlier
 from limitflow.workflow.schema import SCHEMA_FILE, SCHEMA_LINE, schema
 from limitflow.workflow.settings import PLURALS, VERSION
 
+_GOALS = """
+# The goal is a search, with limits and significances. If the signal is known to be there, write
+# `goal: measurement` for its value and errors. To fit control regions alone, `goal: background-only`.
+"""
 _MORE = """
 # cross_sections: cross_sections.csv  # the axes, cross_section_pb, uncertainty_pb
 # published: published_limits.csv     # the axes, observed_pb, expected_pb
@@ -50,7 +54,7 @@ def init(*sources: Path, **reading: Any) -> str:
     first = sources[0].resolve()
     stem = re.sub(r"[-_]?\{\w+\}|([-_]likelihoods?)?(\.tar)?(\.\w+)?$", "", first.name)
     name = _unused(default_name(stem or first.parent.name), target)
-    head = f"{SCHEMA_LINE}\nversion: {VERSION}\nname: {_quoted(name)}\n\n"
+    head = f"{SCHEMA_LINE}\nversion: {VERSION}\nname: {_quoted(name)}\n{_GOALS}\n"
     if root_files := _root_files(sources):
         from limitflow.building.draft import draft_analysis
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from limitflow.diagnostics.groups import matching
-from limitflow.engine import Model
-from limitflow.foundation.errors import InputError
+from limitflow.engine import Goal, Model
+from limitflow.foundation.errors import InputError, suggest
+from limitflow.inference.holding import matching
 from limitflow.present.views import lines_and_planes
 from limitflow.results.analyses import PointAnswers, Summary
 from limitflow.study.checking import check_points
@@ -21,7 +21,7 @@ def check_analysis(analysis: Analysis, study: Study) -> None:
     settings = analysis.settings
     points = signal_points(study.blinded(analysis.blind), analysis.point, analysis.choices, announce=False)
     try:
-        _for_any(points, _require_testable)
+        _for_any(points, partial(_require_poi, analysis.goal))
     except InputError as error:
         problems = check_points(points).problems
         raise InputError("\nerror: ".join(map(str, problems)) or str(error)) from None
@@ -59,10 +59,16 @@ def _for_any(points: Sequence[SignalPoint], attempt: Callable[[SignalPoint], obj
     raise errors[0]
 
 
-def _require_testable(point: SignalPoint) -> None:
+def _require_poi(goal: Goal, point: SignalPoint) -> None:
     model = point.unfitted()
-    if model.box.fixed[model.poi]:
-        raise InputError(f"{point.origin}: the POI is fixed. Let it float.")
+    tested = model.pois[:1] if goal == "search" else model.pois
+    if goal != "background-only" and model.box.fixed[tested].all():
+        problem = (
+            "the POI is fixed, or acts only in masked channels"
+            if tested
+            else "the model has no parameter of interest"
+        )
+        raise InputError(f"{point.origin}: {problem}. Give it a free one, or set `goal: background-only`.")
 
 
 def _check_diagnostics(analysis: Analysis, model: Model) -> None:
@@ -74,5 +80,7 @@ def _check_diagnostics(analysis: Analysis, model: Model) -> None:
     ]
     for name in names:
         model.index(name)
+    for name in set(asked.model_independent) - set(model.layout.channels):
+        raise InputError(f"there is no channel '{name}'. {suggest(name, model.layout.channels)}")
     for patterns in (asked.groups or {}).values():
         matching(model, patterns)

@@ -89,6 +89,7 @@ class Diagnostics(_DiagnoseOptions):
     verify: NonNegativeInt = Field(default=3, description="The number of points that pyhf checks.")
     scans: OneOrMore[OneOrTwo] = Field(default=[])
     regions: OneOrMore[RegionSection] = Field(default=[])
+    model_independent: OneOrMore[str] = Field(default=[], description="Channels that get such limits.")
     interval: IntervalSection | None = None
     coverage: CoverageSection | None = None
     ensemble: EnsembleSection | None = None
@@ -106,6 +107,7 @@ class Settings(_ChoiceOptions):
     version: int = VERSION
     name: Annotated[str, AfterValidator(folder_name)] | None = None
     blind: OneOrMore[str] = Field(default=[])
+    hide_pois: bool = Field(default=False, description="Hides the central values of a measurement.")
     inference: Inference = Field(default_factory=Inference)
     jobs: Jobs = Field(default_factory=Jobs)
     what_if: dict[str, WhatIf] = Field(default={})
@@ -114,6 +116,14 @@ class Settings(_ChoiceOptions):
     inspire: NonNegativeInt = 0
     diagnostics: Diagnostics = Field(default_factory=Diagnostics)
     plots: PlotSettings = Field(default_factory=PlotSettings)
+
+    @model_validator(mode="after")
+    def _check_hiding(self) -> Self:
+        if self.hide_pois and self.goal != "measurement":
+            raise problem_at(
+                ("hide_pois",), "this belongs to `goal: measurement`. To hide data, use `blind`."
+            )
+        return self
 
     @field_validator("version")
     @classmethod
@@ -126,6 +136,28 @@ class Settings(_ChoiceOptions):
 class ModelSection(_LoadOptions):
     """An existing model, in place of the histogram sections."""
 
-    model: str
+    model: Annotated[OneOrMore[str], Field(min_length=1)]
+    correlate: OneOrMore[str] | dict[str, OneOrMore[str]] | None = Field(
+        default=None,
+        union_mode="left_to_right",
+        description="With several models: the parameters that they share.",
+    )
     masses: Masses = Field(default=[], description="The values of $MASS in a datacard.")
     axes: OneOrMore[str] = Field(default=[], description="New names for the axes of the signal points.")
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if len(self.model) > 1 and self.correlate is None:
+            raise problem_at(
+                ("model",), "list the parameters that these share under `correlate`, or write []."
+            )
+        if len(self.model) == 1 and self.correlate is not None:
+            raise problem_at(("correlate",), "this needs several models. List them, or remove it.")
+        for name in (
+            self.model_fields_set - {"model", "correlate", "poi", "point", "axes"} if self.model[1:] else ()
+        ):
+            key = PLURALS.get(name, name)
+            raise problem_at(
+                (key,), "this belongs to one part. Give that an analysis.yaml, and list it under `model`."
+            )
+        return self

@@ -15,6 +15,7 @@ from limitflow.foundation.options import Prior, PriorName
 from limitflow.inference.bayes.chains import CHAINS, Chains
 from limitflow.inference.calculators.toys import random_stream
 from limitflow.inference.hypotheses import Hypotheses
+from limitflow.inference.intervals.pieces import landmarks, pieces_below
 from limitflow.results.hypothesis_tests import Sampling
 
 MOST_R_HAT = 1.2
@@ -109,6 +110,9 @@ class Posterior:
             for side in (-1, 1)
             for rise in rises
         ]
+        if self._tested.model.is_turning(profile.index):
+            marks = landmarks(profile, (ends[2], ends[rises.size + 2]))
+            ends = [end for rise in rises for piece in pieces_below(profile, rise, marks) for end in piece]
         grid = np.unique([profile.best, *ends])
         is_endless = ~np.isfinite(grid[[0, -1]])  # the profile levels off, as under a Gaussian signal error
         grid = grid[np.isfinite(grid)]

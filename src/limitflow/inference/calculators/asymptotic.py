@@ -5,9 +5,11 @@ background in standard deviations (positive for a deficit), CLs+b = Φ(-t - s) a
 A limit is inf if no signal is large enough, as when an uncertainty of its own can cancel it.
 """
 
+from collections.abc import Callable
 from math import inf, log, sqrt
 
 import numpy as np
+import scipy
 
 from limitflow.foundation.arrays import Floats
 from limitflow.inference.hypotheses import Hypotheses
@@ -15,6 +17,9 @@ from limitflow.inference.inversion import solve_rising
 from limitflow.inference.normal import log_tail, z_value
 from limitflow.inference.profile import solved_on
 from limitflow.inference.statistics import Statistic
+
+#: Where a formula turns, so many values are tested, up to so many times the first limit.
+_TURN_PROBES, _TURNS_WITHIN = 40, 1000.0
 
 
 def distances(roots: Floats, q_asimov: float, statistic: Statistic) -> Floats:
@@ -49,7 +54,8 @@ def expected_limit(tested: Hypotheses, alpha: float, sigmas: float, *, ratio: bo
     if s <= 0.0:
         return tested.null
     profile = tested.background
-    return profile.crossing(s * s, profile.guess(s * s) or 0.5 * s * tested.scale, farthest=tested.farthest)
+    end = profile.crossing(s * s, profile.guess(s * s) or 0.5 * s * tested.scale, farthest=tested.farthest)
+    return _outermost(tested, end, lambda mu: sqrt(profile.rise(mu)[0]) - s)
 
 
 def observed_limit(tested: Hypotheses, alpha: float, *, ratio: bool = True) -> float:
@@ -60,6 +66,8 @@ def observed_limit(tested: Hypotheses, alpha: float, *, ratio: bool = True) -> f
     )
     best = tested.observed.best
     origin, step = max(best, tested.null), 1e-5 * median
+
+    room = min(tested.farthest, tested.box.upper[tested.model.poi] - origin)
 
     def depth(q: float, q_asimov: float) -> float:  # nearly linear in mu
         log_clsb, log_clb = log_p_values(max(q, 0.0), max(q_asimov, 0.0), statistic)
@@ -74,10 +82,38 @@ def observed_limit(tested: Hypotheses, alpha: float, *, ratio: bool = True) -> f
         return value, (depth(q + step * slope, q_asimov + step * slope_asimov) - value) / step
 
     def solve() -> float:
-        distance = solve_rising(rising, sqrt(-2.0 * log(alpha)), median, bound=tested.farthest)
-        return origin + distance if distance < tested.farthest else inf
+        distance = solve_rising(rising, sqrt(-2.0 * log(alpha)), median, bound=room)
+        return origin + distance if distance < room else inf
 
-    answer = solved_on([tested.observed, tested.background], solve)
+    answer = solved_on([tested.observed, tested.background], solve) if room > 0.0 else inf
     if tested.observed.best != best:  # a lower minimum turned up
         return observed_limit(tested, alpha, ratio=ratio)
-    return answer
+    return _outermost(tested, answer, lambda mu: rising(mu - origin)[0] - sqrt(-2.0 * log(alpha)))
+
+
+def _outermost(tested: Hypotheses, limit: float, depth: Callable[[float], float]) -> float:
+    """Return the value above which all is excluded, which is where `depth` is positive.
+
+    A formula that turns back can leave allowed values above the first limit, even up to the POI's bound.
+    """
+    model, upper = tested.model, float(tested.box.upper[tested.model.poi])
+    if limit >= upper or not model.is_turning(model.poi):
+        return limit if limit < upper else inf
+    top = min(upper - tested.null, _TURNS_WITHIN * (limit - tested.null))
+    mus = tested.null + np.geomspace(min(1.02 * (limit - tested.null), top), top, _TURN_PROBES)
+    depths = np.array([min(depth(mu), 1e6) for mu in mus])
+    for i in np.flatnonzero(
+        (depths[1:-1] < depths[:-2]) & (depths[1:-1] < depths[2:]) & (depths[1:-1] > 0.0)
+    ):
+        bottom = scipy.optimize.minimize_scalar(
+            depth, bounds=mus[[i, i + 2]], options={"xatol": 1e-4 * top / _TURNS_WITHIN}
+        )
+        mus[i + 1], depths[i + 1] = bottom.x, bottom.fun
+    if not (allowed := np.flatnonzero(depths <= 0.0)).size:
+        return limit
+    last = allowed[-1]
+    return (
+        inf
+        if last == mus.size - 1
+        else float(scipy.optimize.brentq(depth, mus[last], mus[last + 1], rtol=1e-5))
+    )

@@ -120,7 +120,9 @@ class ToyLimits:
         self.tested, self.log_level, self.sigmas, self.ratio = tested, log(alpha), sigmas, ratio
         guesses = [guess - tested.null for guess in guesses]
         starts = _thinned([(guess, 0.2 * guess) for guess in guesses if 0.0 < guess < inf]) or [tested.scale]
-        nodes, curves = bracket_crossings(self._pilot, self.log_level, starts, bound=30.0 * max(starts))
+        nodes, curves = bracket_crossings(
+            self._pilot, self.log_level, starts, bound=min(30.0 * max(starts), tested.farthest)
+        )
         crossings, slopes = np.array([interpolate_crossing(nodes, c, self.log_level) for c in curves]).T
         # CLs+b may exclude every value, and a signal that its uncertainties can hide is never excluded.
         self._defaults = np.where(curves[:, -1] < self.log_level, 0.0, inf)

@@ -15,6 +15,7 @@ from limitflow.inference.calculation import Calculation, Seed, Toys
 from limitflow.inference.fitting import fit
 from limitflow.inference.intervals.feldman_cousins import Beta, FeldmanCousins, Nuisances, PValue
 from limitflow.inference.intervals.minos import minos_interval
+from limitflow.inference.intervals.pieces import outer_ends
 from limitflow.inference.intervals.two_sided import settled_method
 from limitflow.inference.profile import Profile
 from limitflow.inference.scanning import ParameterNames, scan
@@ -106,7 +107,10 @@ def _extents(
     result = fit(model)
     free = minimise(model, model.data, result.values, model.box)
     profiles = [Profile(model, model.data, index, model.box, free) for index in indices]
-    extents = [minos_interval(p, float(result.covariance.errors[p.index]), rise) for p in profiles]
+    extents = [
+        outer_ends(p, rise, minos_interval(p, float(result.covariance.errors[p.index]), rise))
+        for p in profiles
+    ]
     if not np.isfinite(extents).all():
         raise ComputationError(f"{model.origin}: the region has no end. Constrain the parameters.")
     fits = (profile.fits_near(*ends) for profile, ends in zip(profiles, extents, strict=True))

@@ -16,6 +16,7 @@ from limitflow.inference.calculation import Calculation, Calculator, Precision, 
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.intervals.feldman_cousins import Beta, FeldmanCousins, Nuisances, PValue
 from limitflow.inference.intervals.minos import minos_interval
+from limitflow.inference.intervals.pieces import Piece, landmarks, likelihood_set, may_have_gaps, pieces_below
 from limitflow.inference.intervals.wilks import check_wilks
 from limitflow.inference.inversion import bracket_crossings, interpolate_crossing
 from limitflow.results.fits import Interval
@@ -48,8 +49,8 @@ def interval(
 ) -> Interval:
     """Give a two-sided interval for the POI, down to its lower bound.
 
-    The construction is that of Feldman and Cousins, Phys. Rev. D 57 (1998) 3873, with the nuisance
-    parameters profiled. The Bayesian interval is the central one.
+    A set with gaps comes as `pieces`. The construction is that of Feldman and Cousins, Phys. Rev. D 57 (1998)
+    3873, with the nuisance parameters profiled. The Bayesian interval is the central one.
 
     Parameters
     ----------
@@ -73,9 +74,12 @@ def interval(
         if chosen != "minos":
             construction = FeldmanCousins(model, [model.poi], tested.box, cl, nuisances, beta, tested.options)
         ends = minos_ends(tested, cl)
-        wilks = check_wilks(tested, cl, ends) if chosen == "auto" else None
+        pieces = likelihood_set(tested.observed, delta_threshold(cl), ends)
+        wilks = (
+            check_wilks(tested, cl, [end for piece in pieces for end in piece]) if chosen == "auto" else None
+        )
         if construction is None or (wilks and wilks.trusted):
-            fields = _minos(tested, ends) | {"wilks": wilks}
+            fields = _minos(tested, pieces) | {"wilks": wilks}
         else:
             fields = _feldman_cousins(tested, construction) | {"wilks": wilks}
     if not isfinite(fields["lower"] + fields["upper"]):
@@ -84,6 +88,7 @@ def interval(
             "Constrain the parameters that can cancel the signal."
         )
     profile = tested.observed
+    fields.setdefault("pieces", [(fields["lower"], fields["upper"])])
     fits = (
         fields.pop("extremes", profile.free.parameters),
         profile.fits_near(fields["lower"], fields["upper"]),
@@ -126,18 +131,23 @@ def minos_ends(tested: Hypotheses, cl: float) -> tuple[float, float]:
     return minos_interval(profile, float(error), delta_threshold(cl))
 
 
-def _minos(tested: Hypotheses, ends: tuple[float, float]) -> dict[str, Any]:
-    profile = tested.observed
+def _minos(tested: Hypotheses, pieces: list[Piece]) -> dict[str, Any]:
+    profile, ends = tested.observed, (pieces[0][0], pieces[-1][1])
     mus = np.empty(0)
     if isfinite(sum(ends)):
         margin = 0.4 * (ends[1] - ends[0])
-        mus = np.linspace(max(ends[0] - margin, tested.box.lower[profile.index]), ends[1] + margin, 31)
+        mus = np.linspace(
+            max(ends[0] - margin, tested.box.lower[profile.index]),
+            min(ends[1] + margin, tested.box.upper[profile.index]),
+            1 + 30 * len(pieces),
+        )
     curve = {mu: rise for mu in mus.tolist() if (rise := profile.rise(mu)[0]) < inf}
     return {
         "method": "minos",
         "calculator": "asymptotic",
         "lower": ends[0],
         "upper": ends[1],
+        "pieces": pieces,
         "mus": tuple(curve),
         "curve": tuple(curve.values()),
     }
@@ -162,8 +172,10 @@ def _bayesian(tested: Hypotheses, cl: float, prior: Prior) -> dict[str, Any]:
 
 def _feldman_cousins(tested: Hypotheses, construction: FeldmanCousins) -> dict[str, Any]:
     tests: dict[float, PValue] = {}
-    (lower, lower_error), (upper, upper_error) = (_end(tested, construction, side, tests) for side in (-1, 1))
-    profile = tested.observed
+    profile, gaps = tested.observed, _accepted_pieces(tested, construction, tests)
+    (lower, lower_error), (upper, upper_error) = (
+        (gaps[0][0], gaps[-1][1]) if gaps else (_end(tested, construction, side, tests) for side in (-1, 1))
+    )
     ends = [mu for mu in (lower, upper) if tested.box.lower[profile.index] < mu < inf]
     fits = np.array([profile.fit_at(mu).parameters[0] for mu in ends])
     if safer := construction.safer(profile.data, fits, [profile.rise(mu)[0] for mu in ends]):
@@ -176,11 +188,45 @@ def _feldman_cousins(tested: Hypotheses, construction: FeldmanCousins) -> dict[s
         "calculator": "toys",
         "lower": lower,
         "upper": upper,
+        "pieces": [(low[0], high[0]) for low, high in gaps] or [(lower, upper)],
         "lower_error": lower_error,
         "upper_error": upper_error,
         "mus": tuple(curve),
         "curve": tuple(curve.values()),
     }
+
+
+def _accepted_pieces(
+    tested: Hypotheses, construction: FeldmanCousins, tests: dict[float, PValue]
+) -> list[tuple[tuple[float, float], tuple[float, float]]]:
+    """Return the ends of each piece, with their errors, or nothing if the likelihood has one valley.
+
+    Toys are thrown where the profile crosses each level of the comb, and at its valleys and ridges.
+    """
+    profile, z = tested.observed, sqrt(delta_threshold(1.0 - construction.alpha))
+    if not may_have_gaps(profile):
+        return []
+    marks = landmarks(profile, minos_ends(tested, ONE_SIGMA))
+    sets = [pieces_below(profile, max(z + offset, 0.3 * z) ** 2, marks) for offset in _COMB[::2]]
+    if max(map(len, sets)) == 1:
+        return []
+    rises, ends = np.array([profile.rise(mu)[0] for mu in marks]), np.concatenate(sets).ravel()
+    turns = np.flatnonzero(np.diff(np.sign(np.diff(rises.clip(max=1e6))))) + 1
+    nodes = np.unique([*ends[np.isfinite(ends)], *np.array(marks)[[0, *turns, -1]]])
+    logs = np.full(nodes.size, log(1e-6 * construction.alpha))
+    for i, mu in enumerate(nodes.tolist()):
+        if (rise := profile.rise(mu)[0]) <= 1.01 * (z + _COMB[-1]) ** 2:
+            tests[mu] = construction.p_value(
+                profile.data, profile.fit_at(mu).parameters[0], rise, "construction"
+            )
+            logs[i] = log(tests[mu].value)
+    depth = logs - log(construction.alpha)
+    found = [(float(tested.box.lower[profile.index]), 0.0)] * bool(depth[0] > 0.0)
+    for i in np.flatnonzero(np.diff(depth > 0.0)).tolist():
+        run = (nodes[i + 1] - nodes[i]) / (depth[i + 1] - depth[i])
+        found.append((float(nodes[i] - depth[i] * run), float(abs(run) * construction.error)))
+    found += [(float(tested.box.upper[profile.index]), 0.0)] * bool(depth[-1] > 0.0)
+    return list(zip(found[::2], found[1::2], strict=True))
 
 
 def _end(

@@ -1,5 +1,6 @@
 """Whether Wilks' theorem holds for a model, so that MINOS intervals cover."""
 
+from collections.abc import Sequence
 from math import erf, sqrt
 
 import numpy as np
@@ -15,7 +16,7 @@ from limitflow.results.fits import WilksCheck
 TOLERANCE = 0.05
 
 
-def check_wilks(tested: Hypotheses, cl: float, ends: tuple[float, float]) -> WilksCheck:
+def check_wilks(tested: Hypotheses, cl: float, ends: Sequence[float]) -> WilksCheck:
     """Measure the coverage at the finite `ends` of the MINOS interval and between them."""
     model, delta = tested.model, delta_threshold(cl)
     toys = int(tested.options.toys or min(max(2000, round(200 / (1.0 - cl))), 10**5))

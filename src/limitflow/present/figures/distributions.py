@@ -82,9 +82,10 @@ def yields(result: Yields, style: Style, shown: Sequence[Panel] = ()) -> Figure:
     shown = shown or panels(result, style)
     columns = ceil(len(shown) / _ROWS)
     rows = ceil(len(shown) / columns)
-    with style.figure(11.6 * columns, 5.0 * rows) as figure:
+    colours = sample_colours(result)
+    height = max(5.0, 1.8 + 0.3 * len(colours))  # the legend must fit beside the upper panel
+    with style.figure(11.6 * columns, height * rows) as figure:
         figure.set_label("Data against the model before and after the fit.")
-        colours = _colours(result)
         grid = figure.add_gridspec(2 * rows, 2 * columns, height_ratios=[3, 1] * rows)
         for number, panel in enumerate(shown):
             column, row = divmod(number, rows)
@@ -116,7 +117,7 @@ def yields(result: Yields, style: Style, shown: Sequence[Panel] = ()) -> Figure:
     return figure
 
 
-def _colours(result: Yields) -> dict[str, str | None]:
+def sample_colours(result: Yields) -> dict[str, str | None]:
     """Give each sample one colour in all channels, in the order of the stack. The smallest get none."""
     shares: dict[str, float] = {}
     for channel in result.channels.values():

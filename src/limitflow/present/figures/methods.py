@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 from limitflow.present.figures.frame import legend
 from limitflow.present.style import BLUE, GREEN, GREY, RED, Style
 from limitflow.present.text import literal
-from limitflow.results.base import show
 from limitflow.results.fits import ConfidenceRegion, Coverage, EnsembleTest, Interval
+from limitflow.results.measurements import shown_pieces
 
 _CURVES = {"minos": "−2 Δ ln L", "feldman-cousins": "p-value", "bayes": "Posterior density"}
 
@@ -15,10 +15,11 @@ _CURVES = {"minos": "−2 Δ ln L", "feldman-cousins": "p-value", "bayes": "Post
 def interval(result: Interval, style: Style) -> Figure:
     """The curve from which the ends were read."""
     with style.figure() as figure:
-        figure.set_label(Interval)
+        figure.set_label("Interval")
         axes = figure.subplots()
-        label = f"{100 * result.cl:g}% interval: [{show(result.lower)}, {show(result.upper)}]"
-        axes.axvspan(result.lower, result.upper, color=BLUE, alpha=0.15, linewidth=0, label=label)
+        label = f"{100 * result.cl:g}%: {shown_pieces([*result.pieces])}"
+        for number, piece in enumerate(result.pieces):
+            axes.axvspan(*piece, color=BLUE, alpha=0.15, linewidth=0, label=None if number else label)
         from_toys = result.method == "feldman-cousins"
         axes.plot(result.mus, result.curve, color="black", marker="o" if from_toys else "", markersize=3)
         if from_toys:

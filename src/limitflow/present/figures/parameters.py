@@ -114,7 +114,8 @@ def ranking(result: Impacts, style: Style) -> Figure:
         reach = max(np.abs(axes.get_xlim()))
         axes.set(
             xlim=(-reach, reach),
-            xlabel=f"Shift of {style.label(result.poi)} from {with_error(result.value, result.error)}",
+            xlabel=f"Shift of {style.label(result.poi)}"
+            + ("" if result.value is None else f" from {with_error(result.value, result.error)}"),
         )
         axes.locator_params("x", nbins=6)
         _draw_pulls(beside, entries, max([2.8, *(abs(entry.pull or 0.0) + 1.2 for entry in entries)]))

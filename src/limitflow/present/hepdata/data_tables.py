@@ -40,11 +40,11 @@ def point_tables(summary: Summary, settings: PlotSettings) -> Iterator[DataTable
     def table(name: str, about: str, rows: _Rows, columns: list[Variable]) -> DataTable:
         points = [point for point, _ in rows]
         place = [_axis(axis, [point.values[axis] for point in points], settings) for axis in summary.axes]
-        columns.append(_variable("Calculator", [found.calculator for _, found in rows]))
+        columns.append(variable("Calculator", [found.calculator for _, found in rows]))
         if summary.regions:
-            columns.append(_variable("Region", [literal(point.region or "") for point in points]))
+            columns.append(variable("Region", [literal(point.region or "") for point in points]))
         return DataTable(
-            name, about, place or [_variable("Signal", [literal(p.point) for p in points])], columns
+            name, about, place or [variable("Signal", [literal(p.point) for p in points])], columns
         )
 
     if limits := [(point, point.limit) for point in summary.points if point.limit]:
@@ -64,9 +64,9 @@ def point_tables(summary: Summary, settings: PlotSettings) -> Iterator[DataTable
 
     if excesses := [(point, point.significance) for point in summary.points if point.significance]:
         columns = [
-            _variable("Local p-value", [f"<{s.p0}" if s.is_bound else s.p0 for _, s in excesses]),
-            _variable("Local significance", [f">{s.z}" if s.is_bound else s.z for _, s in excesses]),
-            _variable("Expected significance", [s.expected_z for _, s in excesses]),
+            variable("Local p-value", [f"<{s.p0}" if s.is_bound else s.p0 for _, s in excesses]),
+            variable("Local significance", [f">{s.z}" if s.is_bound else s.z for _, s in excesses]),
+            variable("Expected significance", [s.expected_z for _, s in excesses]),
         ]
         yield table("Significance", "The local significance of an excess.", excesses, columns)
 
@@ -92,7 +92,7 @@ def _banded(
     quantity: str, scaled: Sequence[tuple[CLs | UpperLimit, float]], unit: str | None
 ) -> list[Variable]:
     """Return the columns of the observed and the five expected values, each times its factor."""
-    columns = [_variable(f"{kind} {quantity}", [], unit) for kind in ("Observed", *_BANDS)]
+    columns = [variable(f"{kind} {quantity}", [], unit) for kind in ("Observed", *_BANDS)]
     for found, factor in scaled:
         values = (found.observed, *found.expected)
         errors = (found.observed_error, *(found.expected_error or [None] * 5))
@@ -107,9 +107,9 @@ def _banded(
 
 
 def _axis(name: str, values: Sequence[float | str], settings: PlotSettings) -> Variable:
-    return _variable(typeset(settings.labels.get(name, name)), values, typeset(settings.units.get(name, "")))
+    return variable(typeset(settings.labels.get(name, name)), values, typeset(settings.units.get(name, "")))
 
 
-def _variable(name: str, values: Sequence[float | str | None], unit: str | None = None) -> Variable:
+def variable(name: str, values: Sequence[float | str | None], unit: str | None = None) -> Variable:
     header = {"name": name, "units": unit} if unit else {"name": name}
     return {"header": header, "values": [{"value": "-" if value is None else value} for value in values]}

@@ -6,7 +6,7 @@ import tarfile
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,10 @@ from limitflow.formats.pyhf.readable import readable_json
 from limitflow.foundation.errors import ComputationError, InputError
 from limitflow.foundation.files import file_name, replacing, write_file
 from limitflow.present.hepdata.data_tables import contour_tables, point_tables
+from limitflow.present.hepdata.measurement_tables import measurement_tables
 from limitflow.present.settings import PlotSettings
 from limitflow.present.text import literal
-from limitflow.results.analyses import Summary
+from limitflow.results.analyses import Diagnosis, Summary
 from limitflow.study.regions import Study
 
 _ARCHIVE = "likelihoods.tar.gz"
@@ -31,7 +32,13 @@ _WITH_ADDITIONS = {"description": f"The statistical model as JSON for limitflow:
 
 
 def write_submission(
-    summary: Summary, study: Study, settings: PlotSettings, folder: Path, *, inspire: int = 0
+    summary: Summary,
+    study: Study,
+    settings: PlotSettings,
+    folder: Path,
+    *,
+    inspire: int = 0,
+    diagnoses: Sequence[Diagnosis] = (),
 ) -> list[Path]:
     """Write the submission into `folder`, and beside it as the zip file that HEPData takes.
 
@@ -46,7 +53,10 @@ def write_submission(
         raise ComputationError(f"There is no result to publish for {', '.join(failed)}. Mend or remove them.")
     is_plain = not any(additions.are_in(region.background) for region in study.regions)
     resource = {"location": _ARCHIVE} | (_AS_PYHF if is_plain else _WITH_ADDITIONS)
-    files = {**_tables(summary, settings, resource), _ARCHIVE: _tarred(_models(summary, study, inspire))}
+    files = {
+        **_tables(summary, diagnoses, settings, resource),
+        _ARCHIVE: _tarred(_models(summary, study, inspire)),
+    }
     _validate(files)
     for name, content in files.items():
         write_file(folder / name, content)
@@ -57,7 +67,9 @@ def write_submission(
     return [*(folder / name for name in files), upload]
 
 
-def _tables(summary: Summary, settings: PlotSettings, resource: dict[str, str]) -> dict[str, bytes]:
+def _tables(
+    summary: Summary, diagnoses: Sequence[Diagnosis], settings: PlotSettings, resource: dict[str, str]
+) -> dict[str, bytes]:
     keywords, qualifiers = [], []
     if settings.energy:
         keywords.append({"name": "cmenergies", "values": [1000 * settings.energy]})
@@ -67,7 +79,12 @@ def _tables(summary: Summary, settings: PlotSettings, resource: dict[str, str]) 
     comment = f"Results of {literal(summary.analysis)}, computed with limitflow {__version__}."
     entries: list[dict[str, Any]] = [{"comment": comment, "additional_resources": [resource]}]
     files = {}
-    for table in (*point_tables(summary, settings), *contour_tables(summary, settings)):
+    searched = (
+        (*point_tables(summary, settings), *contour_tables(summary, settings))
+        if summary.goal == "search"
+        else ()
+    )
+    for table in (*searched, *measurement_tables(summary, diagnoses)):
         file = f"table_{len(entries)}.yaml"
         entries.append(
             {"name": table.name, "description": table.description, "keywords": keywords, "data_file": file}

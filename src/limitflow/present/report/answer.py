@@ -4,12 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from limitflow.present.ranges import excluded_ranges, shown_edge, shown_ranges
+from limitflow.present.rounding import with_error
 from limitflow.present.settings import PlotSettings
 from limitflow.present.tables.csv_files import Table
 from limitflow.present.views import View, lines_and_planes
-from limitflow.results.analyses import PointAnswers, Summary
+from limitflow.results.analyses import Diagnosis, PointAnswers, Summary
 from limitflow.results.base import show
-from limitflow.results.hypothesis_tests import GlobalSignificance
+from limitflow.results.hypothesis_tests import PLAIN_SIGNAL, GlobalSignificance
+from limitflow.results.measurements import ModelIndependent, Parts, shown_errors, shown_pieces, shown_value
+from limitflow.results.predictions import Yields
+
+_MOST_POIS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +27,7 @@ class Statement:
 def statements(
     summary: Summary, look_elsewhere: GlobalSignificance | None, settings: PlotSettings
 ) -> Iterator[Statement]:
+    yield from _measurements(summary, settings)
     answered = [point for point in summary.points if point.limit]
     if len(summary.points) == 1 and answered:
         yield _single_limit(answered[0], summary, settings)
@@ -35,6 +41,45 @@ def statements(
             f"From {look_elsewhere.toys:,} toys. The trials factor is {look_elsewhere.trials_factor:.3g}."
         )
         yield Statement("Global significance", look_elsewhere.headline, detail)
+
+
+def _measurements(summary: Summary, settings: PlotSettings) -> Iterator[Statement]:
+    found = [
+        (point, *item)
+        for point in summary.points
+        if point.measurement
+        for item in point.measurement.pois.items()
+    ]
+    for point, name, own in found[:_MOST_POIS]:
+        topic = (
+            ("Expected " if summary.blind else "") + name + f" at {point.point}" * (len(summary.points) > 1)
+        )
+        value = f"{shown_value(own.value, own.error)} {settings.units.get(name, '')}"
+        detail = (
+            f"Stat {shown_errors(own.stat)}, syst {shown_errors(own.syst)}. "
+            f"Expected {shown_errors(own.expected_error)}."
+        )
+        yield Statement(
+            topic, value, detail + (f" The 68% set is {shown_pieces(own.pieces)}." if own.pieces else "")
+        )
+    if found[_MOST_POIS:]:
+        yield Statement("Further POIs", str(len(found) - _MOST_POIS), "They are in measurement.csv.")
+
+
+def predictions(diagnoses: Sequence[Diagnosis]) -> Iterator[Statement]:
+    """Say what the first point predicts for the channels that are not fitted, and how its parts agree."""
+    for result in diagnoses[0].results.values() if diagnoses else ():
+        if isinstance(result, Yields):
+            for name, own in [item for item in result.totals.items() if not item[1].fitted][:_MOST_POIS]:
+                seen = "" if own.z is None else f"Observed {show(own.observed)} ({own.z:+.1f}σ)."
+                yield Statement(f"Predicted in {name}", with_error(own.value, own.error), seen)
+        elif isinstance(result, ModelIndependent):
+            expected = f"Expected {show(result.s95_expected[2])}."
+            yield Statement(
+                f"Limit on signal events in {result.channel}", show(result.s95_observed), expected
+            )
+        elif isinstance(result, Parts) and result.p_value is not None:
+            yield Statement("Compatibility of the parts", f"p = {result.p_value:.2g}")
 
 
 def _single_limit(point: PointAnswers, summary: Summary, settings: PlotSettings) -> Statement:
@@ -97,6 +142,8 @@ def _largest_excess(points: Sequence[PointAnswers]) -> Iterator[Statement]:
         return
     place = f"At {name}: " if len(points) > 1 else ""
     detail = f"{place}p₀ {'<' if found.is_bound else '='} {found.p0:.2g} ({found.calculator})"
+    if found.z >= PLAIN_SIGNAL:
+        detail += ". The signal is plainly there: `goal: measurement` measures it."
     yield Statement(topic, f"{'> ' if found.is_bound else ''}{found.z:.2f}σ", detail)
 
 

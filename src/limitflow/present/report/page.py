@@ -21,6 +21,7 @@ from limitflow.results.base import Result, Tabular, show
 from limitflow.results.diagnostics import Findings
 from limitflow.results.fits import FitResult, Scan
 from limitflow.results.hypothesis_tests import CLsCurve, ToyDistributions
+from limitflow.results.measurements import PoiScan
 from limitflow.results.predictions import Templates
 
 _NUMBER = re.compile(r"([<>] )?-?[0-9][-+0-9.e]*|-?")
@@ -30,7 +31,7 @@ _TITLES = {
     "per_channel": "Fits per channel",
 }
 #: Results that a table adds nothing to.
-_DRAWN_ONLY = (FitResult, CLsCurve, Findings, Scan, Templates, ToyDistributions)
+_DRAWN_ONLY = (FitResult, CLsCurve, Findings, PoiScan, Scan, Templates, ToyDistributions)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,29 +58,50 @@ def write_report(
     overview = [picture for picture in pictures if "/" not in picture.file]
     contours = [picture.file for picture in overview if picture.file.startswith("contour")]
     first = contours + ["limit_map"] * (len(contours) % 2) or ["brazil", "p0"]
-    leading = [picture for picture in overview if picture.file in first]
+    leading = [picture for picture in overview if picture.file in first or summary.goal != "search"]
+    leading += [picture for picture in pictures if picture.file.endswith(("/all_regions", "/parts"))][:2]
     page = _template().render(
         summary=summary,
         subtitle=f"{settings.experiment} {settings.status}".strip(),
-        statements=answer.statements(summary, excess.result, settings),
+        statements=[*answer.statements(summary, excess.result, settings), *answer.predictions(diagnoses)],
         no_global=len(summary.points) > 1 and excess.reason,
         failed=answer.failures(summary),
         without_signal=answer.without_signal(summary),
         unverified=[entry["point"] for entry in verification if entry.get("agrees") is False],
         leading=leading,
         further=[picture for picture in overview if picture not in leading],
-        answer_tables=[
-            (
-                f"Upper limits on {summary.poi} at {summary.level}, and significances",
-                point_tables.limits_table(summary),
-            ),
-            ("Comparison with the published limits", point_tables.comparison_table(summary)),
-            *((f"What if: {name}", point_tables.what_if_table(summary, name)) for name in summary.what_ifs),
-        ],
+        answer_tables=_search_tables(summary) if summary.goal == "search" else _measurement_tables(summary),
         points=[_section(number, point, pictures) for number, point in enumerate(diagnoses)],
         provenance_tables=provenance_tables(summary, verification, changes),
     )
     write_file(path, page)
+
+
+def _search_tables(summary: Summary) -> list[tuple[str, Table]]:
+    return [
+        (
+            f"Upper limits on {summary.poi} at {summary.level}, and significances",
+            point_tables.limits_table(summary),
+        ),
+        ("Comparison with the published limits", point_tables.comparison_table(summary)),
+        *((f"What if: {name}", point_tables.what_if_table(summary, name)) for name in summary.what_ifs),
+    ]
+
+
+def _measurement_tables(summary: Summary) -> list[tuple[str, Table]]:
+    tables = []
+    for point in summary.points:
+        if own := point.measurement:
+            found = {"Measurement": own.table(), "Errors by group": own.breakdown()}
+            found |= {"Correlations": own.correlation_table()} if len(own.pois) > 1 else {}
+            found |= {
+                f"What if: {name}": after.measurement.table()
+                for name, after in point.what_if.items()
+                if after.measurement
+            }
+            place = f", at {point.point}" * (len(summary.points) > 1)
+            tables += [(title + place, Table.of(rows)) for title, rows in found.items()]
+    return tables
 
 
 def _template() -> jinja2.Template:

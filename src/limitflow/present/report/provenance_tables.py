@@ -31,7 +31,7 @@ def provenance_tables(
             Table(("Note",), [(note,) for note in (*summary.notes, *summary.notices)]),
         ),
         (
-            "Effect of each change on the expected limit",
+            f"Effect of each change on the expected {'limit' if summary.goal == 'search' else 'error'}",
             Table(("Change", "Point", "With", "Without"), effects),
         ),
         (

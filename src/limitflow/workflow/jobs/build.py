@@ -8,10 +8,19 @@ from limitflow.foundation.errors import InputError
 from limitflow.foundation.files import files_read, witnessed
 from limitflow.foundation.problems import some
 from limitflow.results.provenance import provenance
+from limitflow.study.combination import combined_study
 from limitflow.study.rebuilding import Update, plan_update
 from limitflow.study.regions import Study
+from limitflow.study.signal_points import SignalPoint, signal_points
 from limitflow.study.sources import Reading, read_study
-from limitflow.workflow.analysis import Analysis, AnalysisFile, find_analysis
+from limitflow.workflow.analysis import (
+    FILE_NAME,
+    Analysis,
+    AnalysisFile,
+    default_name,
+    find_analysis,
+    read_analysis,
+)
 from limitflow.workflow.gate import check_analysis
 from limitflow.workflow.jobs.job import Job, run_job
 from limitflow.workflow.reruns import ownership
@@ -65,7 +74,7 @@ def _plan(analysis: Analysis, *, keep_edits: bool = False) -> tuple[Study, list[
     """Return the study, the files that it is read from, and what the workspaces need."""
     folder = analysis.paths.workspaces
     with files_read() as read:
-        study = read_source(analysis)
+        study = replace(read_source(analysis), goal=analysis.goal)
     files = [path for path in dict.fromkeys(read) if path.is_file()]
     if inside := [path for path in files if path.resolve().is_relative_to(folder.resolve())]:
         raise InputError(
@@ -85,26 +94,58 @@ def _store(receipts: Receipts, update: Update) -> None:
     update.apply()
 
 
-def read_source(analysis: Analysis) -> Study:
-    """Return the study that analysis.yaml describes, blinded."""
+def read_source(analysis: Analysis, within: tuple[Path, ...] = ()) -> Study:
+    """Return the study that analysis.yaml describes, blinded. It may be a part of those `within`."""
     source = analysis.source
     if not isinstance(source, ModelSection):
         from limitflow.building.build import build_study
 
         return build_study(source, analysis.folder, blind=analysis.blind)
-    patches = [analysis.path(name) for name in source.patch or ()]
-    masses = [float(coordinate(mass)) for mass in source.masses]
-    same = source.model_dump(include=set(Reading._fields) - {"patch"})
-    same["covariance"] = source.covariance and analysis.path(source.covariance)
-    study = read_study(
-        analysis.path(source.model), Reading(patches, blind=analysis.blind, mass=masses, **same)
-    )
+    if len(source.model) > 1:
+        parts = _parts(
+            analysis, [analysis.path(name) for name in source.model], (*within, analysis.file.resolve())
+        )
+        study = combined_study(parts, source.correlate or [], str(analysis.yaml.path)).blinded(analysis.blind)
+    else:
+        patches = [analysis.path(name) for name in source.patch or ()]
+        masses = [float(coordinate(mass)) for mass in source.masses]
+        same = source.model_dump(include=set(Reading._fields) - {"patch"})
+        same["covariance"] = source.covariance and analysis.path(source.covariance)
+        study = read_study(
+            analysis.path(source.model[0]), Reading(patches, blind=analysis.blind, mass=masses, **same)
+        )
     if source.axes and not len(source.axes) == len(set(source.axes)) == len(study.axes):
         raise InputError(
             f"{analysis.yaml.where('axes')}: give one name for each of the model's {len(study.axes)} axes "
             f"({', '.join(study.axes)}), all different."
         )
     return replace(study, axes=tuple(source.axes) or study.axes)
+
+
+def _parts(analysis: Analysis, paths: list[Path], within: tuple[Path, ...]) -> dict[str, list[SignalPoint]]:
+    parts: dict[str, list[SignalPoint]] = {}
+    for path in paths:
+        if path.suffix.lower() in (".yaml", ".yml") or (path / FILE_NAME).is_file():
+            if (own := read_analysis(path)).file.resolve() in within:
+                raise InputError(
+                    f"{analysis.yaml.where('model')}: {path} would be a part of itself. Remove it."
+                )
+            if own.settings.hide_pois and not analysis.settings.hide_pois:
+                raise InputError(
+                    f"{analysis.yaml.where('model')}: {path} hides its POIs, and the combination would show "
+                    "them. Give it `goal: measurement` and `hide_pois: true` too."
+                )
+            name, points = (
+                own.name,
+                signal_points(read_source(own, within), own.point, own.choices, announce=False),
+            )
+        else:
+            name, points = (
+                default_name(path.name.partition(".")[0]),
+                signal_points(read_study(path), announce=False),
+            )
+        parts[f"{name}_{len(parts) + 1}" if name in parts else name] = points
+    return parts
 
 
 def describe(study: Study) -> str:

@@ -1,19 +1,24 @@
-"""What each treatment of the histograms does to the expected limit."""
+"""What each treatment of the histograms does to the expected limit, or to the expected error."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from limitflow.building.build import build_points
 from limitflow.building.config import Coordinates, HistogramAnalysis
 from limitflow.building.reading import Inputs, read_inputs
 from limitflow.building.treatments import Change, Ledger, listing
+from limitflow.diagnostics.measuring import expected_errorbars
 from limitflow.formats.point_names import coordinate, point_name
 from limitflow.foundation.errors import ComputationError, InputError
 from limitflow.inference.limits import limit
 from limitflow.present.tables.csv_files import Table, write_csv
+from limitflow.results.base import finite
 from limitflow.results.provenance import provenance
+from limitflow.study.choices import Choices
 from limitflow.study.regions import Study
 from limitflow.study.signal_points import signal_points
 from limitflow.workflow.jobs.job import Job
@@ -27,19 +32,26 @@ _ONE_BY_ONE = 30  # Each measurement is a new build. Past this many, changes of 
 def changes(job: Job) -> None:
     analysis, rows = job.analysis, []
     options: dict[str, Any] = {"blind": analysis.blind, "cl": analysis.settings.inference.cl}
-    if isinstance(analysis.source, HistogramAnalysis):
-        rows = measure_changes(analysis.source, analysis.folder, **options)
-    made = provenance(read_record(job.paths.sources)["provenance"]["inputs"], options)
+    if isinstance(analysis.source, HistogramAnalysis) and analysis.goal != "background-only":
+        rows = measure_changes(analysis.source, analysis.folder, **options, choices=analysis.choices)
+    made = provenance(
+        read_record(job.paths.sources)["provenance"]["inputs"], options | analysis.choices.given
+    )
     write_record(job.paths.changes, "changes", {"changes": rows, "provenance": made})
     if rows:
         write_csv(job.paths.table("changes"), Table(list(rows[0]), [list(row.values()) for row in rows]))
 
 
 def measure_changes(
-    config: HistogramAnalysis, folder: Path, blind: Collection[str] = (), cl: float = 0.95
+    config: HistogramAnalysis,
+    folder: Path,
+    blind: Collection[str] = (),
+    cl: float = 0.95,
+    choices: Choices | None = None,
 ) -> list[dict[str, Any]]:
     """Return the median expected limit with and without each change, at the first, middle and last point.
 
+    In a measurement, that is the first POI's expected error.
     The limits are asymptotic, so that toy noise hides no small effect. One is None if the model has
     no limit, as when merged bins were all that kept a prediction above zero.
     """
@@ -48,13 +60,13 @@ def measure_changes(
     build_points(config, inputs, ledger, config.signal_points)
     comparisons = []
     if groups := _groups(ledger.sentences()):
-        as_built = _expected(build_points(config, inputs, Ledger(), points), cl)
+        as_built = _expected(build_points(config, inputs, Ledger(), points), cl, choices)
         comparisons = [
-            (text, as_built, _expected(build_points(config, inputs, Ledger(changes), points), cl))
+            (text, as_built, _expected(build_points(config, inputs, Ledger(changes), points), cl, choices))
             for text, changes in groups.items()
         ]
     comparisons += [
-        (text, _expected(interpolated, cl), _expected(simulated, cl))
+        (text, _expected(interpolated, cl, choices), _expected(simulated, cl, choices))
         for text, interpolated, simulated in _interpolation_checks(config, inputs)
     ]
     return [
@@ -91,13 +103,16 @@ def _interpolation_checks(config: HistogramAnalysis, inputs: Inputs) -> Iterator
         )
 
 
-def _expected(study: Study, cl: float) -> dict[str | None, float | None]:
+def _expected(study: Study, cl: float, choices: Choices | None) -> dict[str | None, float | None]:
     limits: dict[str | None, float | None] = {}
     names: list[str | None] = [point.name for point in study.regions[0].points]
     for point in names or [None]:
         try:
-            model = signal_points(study, point, announce=False)[0].model()
-            limits[point] = limit(model, cl=cl, calculator="asymptotic").expected[2]
+            model = signal_points(study, point, choices, announce=False)[0].model()
+            if model.usage.goal == "measurement":
+                limits[point] = finite(np.ptp(expected_errorbars(model).total[0]) / 2)
+            else:
+                limits[point] = limit(model, cl=cl, calculator="asymptotic").expected[2]
         except (InputError, ComputationError):
             limits[point] = None
     return limits

@@ -67,6 +67,7 @@ def collect(job: Job) -> None:
         Summary.from_dict(model | {"points": ()}),
         points=tuple(points),
         notices=tuple(dict.fromkeys(notices.values())),
+        goal=analysis.goal,
         cl=settings.inference.cl,
         cross_section_unit=theory.unit,
         provenance=provenance(inputs, options),
@@ -76,12 +77,14 @@ def collect(job: Job) -> None:
 
 
 def _best_region(regions: list[Answers]) -> Answers:
-    """Return the answers of the region with the lowest expected limit.
+    """Return the answers of the region with the lowest expected limit, or the smallest expected error.
 
     If any region failed, the best one is unknown, and so the point fails.
     """
     failed = [found for found in regions if found.status == "failed"]
     answered = [(found.limits[1] or inf, found.cls.expected[2], found) for found in regions if found.cls]
+    if not failed and (measured := [found for found in regions if found.measurement]):
+        return min(measured, key=lambda found: found.measurement.expected_width if found.measurement else inf)
     if failed or not answered:
         return replace((failed or regions)[0], region=None)
     return min(answered, key=itemgetter(0, 1))[-1]

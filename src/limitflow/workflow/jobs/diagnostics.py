@@ -1,21 +1,23 @@
 """A closer look at the fit of a few chosen points."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import chain
 from math import inf
 from typing import Any
 
 import limitflow
-from limitflow.building.config import HistogramAnalysis
+from limitflow.diagnostics.diagnosis import by_key
 from limitflow.engine import Model
 from limitflow.foundation.digests import digest
 from limitflow.foundation.errors import ComputationError, InputError
 from limitflow.foundation.files import file_name
 from limitflow.results.analyses import Diagnosis, Diagnostic, PointAnswers
-from limitflow.results.base import plain
+from limitflow.results.base import Result, plain
 from limitflow.results.provenance import provenance
 from limitflow.study.signal_points import SignalPoint
 from limitflow.workflow.jobs.job import Job, name_of, named
+from limitflow.workflow.jobs.measurement_steps import Steps, measurement_steps
 from limitflow.workflow.jobs.points import LIMIT_ONLY, options_of, without
 from limitflow.workflow.reruns.records import Record, write_record
 
@@ -34,9 +36,13 @@ def diagnostics(job: Job) -> None:
         tested = answered[name].cls
         options = options_of(settings.inference, toys=tested is not None and tested.calculator == "toys")
         asked = settings.diagnostics.model_dump(exclude={"points", "verify"}) | job.analysis.selection
+        asked |= {
+            "hide_pois": settings.hide_pois,
+            "luminosity": asked["model_independent"] and settings.plots.luminosity,
+        }
         described = {
             "analysis": digest(
-                [job.analysis.source.model_dump(mode="json"), plain(point.binning), point.groups]
+                [job.analysis.source.model_dump(mode="json"), plain(point.binning), point.groups, point.parts]
             )
         }
         made = provenance(
@@ -58,22 +64,28 @@ def _most_telling(points: list[PointAnswers]) -> list[str]:
 
 
 def _diagnose(job: Job, point: SignalPoint, options: dict[str, Any]) -> Record:
-    model, source, asked = point.model(), job.analysis.source, job.analysis.settings.diagnostics
-    groups = asked.groups or (
-        source.categories(model.names) if isinstance(source, HistogramAnalysis) else None
-    )
-    usual = limitflow.diagnose(
-        model,
-        groups=groups,
-        gof_toys=asked.gof_toys,
-        injected=asked.injected,
-        seed=options["seed"],
-        threads=job.threads,
-    )
-    results, skipped = {}, dict(usual.skipped)
-    for key, step, requested in _further_steps(job, model, options):
+    model, asked = point.model(), job.analysis.settings.diagnostics
+    steps: Iterable[tuple[str, Callable[[], Result], bool]] = _asked_steps(job, model, options)
+    if job.analysis.goal == "search":
+        usual = limitflow.diagnose(
+            model,
+            groups=asked.groups,
+            gof_toys=asked.gof_toys,
+            injected=asked.injected,
+            seed=options["seed"],
+            threads=job.threads,
+        )
+        steps = chain(_search_steps(job, model, options), steps)
+    else:
+        usual = Diagnosis({}, {})
+        steps = chain(
+            measurement_steps(job, model, asked.groups, options["seed"]),
+            () if job.analysis.settings.hide_pois else steps,
+        )
+    results, skipped = dict[str, Diagnostic](), dict(usual.skipped)
+    for key, step, requested in steps:
         try:
-            results[key] = step()
+            results |= by_key(key, step())
         except (InputError, ComputationError) as error:
             if requested and not model.blind:
                 raise type(error)(f"{job.analysis.yaml.where('diagnostics')}: {key}: {error}") from None
@@ -88,11 +100,9 @@ def _toy_distributions(model: Model, **options: Any) -> Diagnostic:
     return limitflow.toy_distributions(model, mu=float(f"{mu:.2g}"), **options)
 
 
-def _further_steps(
-    job: Job, model: Model, options: dict[str, Any]
-) -> Iterator[tuple[str, Callable[[], Diagnostic], bool]]:
+def _search_steps(job: Job, model: Model, options: dict[str, Any]) -> Steps:
     """Yield the name of each result, how to compute it, and whether analysis.yaml asks for it."""
-    asked, poi = job.analysis.settings.diagnostics, model.names[model.poi]
+    poi = model.names[model.poi]
     test: dict[str, Any] = without(options, "precision", *LIMIT_ONLY) | {
         "threads": job.threads,
         "store": job.paths.toys,
@@ -102,6 +112,22 @@ def _further_steps(
     yield "cls_curve", partial(limitflow.cls_curve, model, cl=options["cl"], **test), False
     if options["calculator"] == "toys":
         yield "toy_distributions", partial(_toy_distributions, model, **without(test, "calculator")), False
+
+
+def _asked_steps(job: Job, model: Model, options: dict[str, Any]) -> Steps:
+    asked = job.analysis.settings.diagnostics
+    if model.specification.parts and job.analysis.goal != "background-only":
+        yield "parts", partial(limitflow.parts, model), False
+    shared: dict[str, Any] = {
+        key: options[key] for key in ("cl", "calculator", "toys", "precision", "seed") if key in options
+    }
+    shared |= {"luminosity": job.analysis.settings.plots.luminosity, "threads": job.threads}
+    for channel in asked.model_independent:
+        yield (
+            file_name(f"model_independent_{channel}"),
+            partial(limitflow.model_independent, model, channel=channel, **shared),
+            True,
+        )
     for names in asked.scans:
         yield file_name("_".join(["scan", *names])), partial(limitflow.scan, model, *names), True
     random = {"seed": options["seed"], "threads": job.threads}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from limitflow.foundation.errors import ComputationError, InputError, suggest
 from limitflow.foundation.files import witnessed, write_file
-from limitflow.results.analyses import LargestExcess, Summary
+from limitflow.results.analyses import Diagnosis, LargestExcess, Summary
 from limitflow.study.signal_points import SignalPoint, signal_points
 from limitflow.study.store import read_stored
 from limitflow.workflow.analysis import Analysis
@@ -48,6 +48,9 @@ class Job:
 
     def largest_excess(self) -> LargestExcess:
         return LargestExcess.from_dict(read_record(self.paths.global_significance))
+
+    def diagnoses(self) -> list[Diagnosis]:
+        return list(map(Diagnosis.from_dict, read_record(self.paths.diagnostics)["points"]))
 
     def origins(self) -> dict[tuple[str, str | None], str]:
         """Return how messages name each point of each region."""

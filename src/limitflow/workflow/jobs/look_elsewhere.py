@@ -18,6 +18,8 @@ def look_elsewhere(job: Job) -> None:
 
     def compute() -> Record:
         try:
+            if job.analysis.goal != "search":
+                return LargestExcess().to_dict()
             models = [point.model() for point in _scan(points, options["toys"])]
             return LargestExcess(
                 limitflow.global_significance(models, threads=job.threads, **options)

@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import limitflow
+from limitflow.engine import Model
 from limitflow.formats.pyhf.writer import write_workspace
 from limitflow.foundation.digests import digest
 from limitflow.foundation.errors import ComputationError, InputError, NoLimitError
 from limitflow.inference.calculation import Calculation
 from limitflow.inference.limits import prepare_toys
-from limitflow.results.base import bounds_remarks
+from limitflow.results.base import bounds_remarks, plain
 from limitflow.results.provenance import provenance, toy_folder
 from limitflow.study.batch import evaluate
 from limitflow.study.signal_points import SignalPoint
@@ -70,8 +71,10 @@ def toys(job: Job) -> None:
 
 def _prepare(job: Job, tasks: list[Task], share: tuple[int, int] | None) -> None:
     for task in tasks:
-        if task.options["calculator"] != "asymptotic" and not job.stored(
-            task.path, "point", task.provenance()
+        if (
+            job.analysis.goal == "search"
+            and task.options["calculator"] != "asymptotic"
+            and not job.stored(task.path, "point", task.provenance())
         ):
             with suppress(InputError, ComputationError):  # it fails again in `points`, which reports it
                 model = task.point.model(task.what_if)
@@ -116,7 +119,14 @@ def _tasks(job: Job, shares: int | None = None) -> list[Task]:
     with_toys = set(named(analysis, signal_points, inference.toys_at, "inference", "toys_at"))
     signal_points.sort(key=lambda point: name_of(point) not in with_toys)  # deal the slow ones out evenly
     theory = Theory(analysis, list(signal_points[0].values))
-    tasks = []
+    first, tasks = signal_points[0], []
+    described: Record = {}
+    if analysis.goal == "measurement":  # the result also holds these
+        asked = analysis.settings
+        described |= {
+            "hide_pois": asked.hide_pois,
+            "described": digest(plain([asked.diagnostics.groups or first.groups, first.spectra])),
+        }
     for name, what_if in ((None, None), *analysis.what_ifs.items()):
         for point in signal_points[job.share :: shares] if shares else signal_points:
             options = options_of(inference, toys=name_of(point) in with_toys)
@@ -125,6 +135,7 @@ def _tasks(job: Job, shares: int | None = None) -> list[Task]:
                 **analysis.choices.given,
                 "blind": point.blind,
                 "signal_uncertainty": uncertainty,
+                **described,
                 "what_if": name
                 and analysis.settings.what_if[name].model_dump(mode="json", exclude_defaults=True),
             }
@@ -141,10 +152,25 @@ def _record(task: Task, job: Job) -> Record:
     return record | (outcome.result or {})
 
 
+def _measured(model: Model, job: Job) -> Record:
+    settings = job.analysis.settings
+    if model.usage.goal == "background-only":
+        limitflow.fit(model)  # so that a point fails if this does
+        return {"toy_folder": toy_folder(model.digest)}
+    found = limitflow.measure(
+        model, groups=settings.diagnostics.groups, hide_pois=settings.hide_pois, threads=job.threads
+    )
+    for remark in bounds_remarks(found.active_bounds):
+        logging.getLogger("limitflow").warning("%s: %s", model.origin, remark)
+    return {"toy_folder": toy_folder(model.digest), "measurement": found.to_dict()}
+
+
 def _answers(task: Task, job: Job) -> Record:
     model = task.point.model(task.what_if)
     for notice in model.layout.notices if task.what_if else ():  # the job `check` has the others
         logging.getLogger("limitflow").warning("%s", notice)
+    if model.usage.goal != "search":
+        return _measured(model, job)
     options: dict[str, Any] = task.options | {"threads": job.threads, "store": job.paths.toys}
     test = without(options, *LIMIT_ONLY)
     answers: Record = {

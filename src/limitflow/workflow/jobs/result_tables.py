@@ -1,7 +1,9 @@
 """The CSV tables of results.json."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from limitflow.foundation.files import file_name
 from limitflow.present.tables.csv_files import Cell, Table, write_csv
 from limitflow.results.analyses import Answers, PointAnswers, Summary
 from limitflow.results.hypothesis_tests import CLs, UpperLimit
@@ -14,6 +16,8 @@ _Rows = Iterator[tuple[PointAnswers, Sequence[Cell]]]
 
 def write_tables(summary: Summary, paths: Paths) -> None:
     """Write a row for each point that has a result. A table that does not apply is left out."""
+    if summary.goal != "search":
+        return _write_measurements(summary, paths)
     points, unit = summary.points, summary.cross_section_unit
     before_and_after = [f"{kind}_{when}" for kind in ("observed", "expected") for when in ("before", "after")]
     tables: dict[str, tuple[Sequence[str], _Rows]] = {
@@ -73,6 +77,39 @@ def write_tables(summary: Summary, paths: Paths) -> None:
         body = [(point.point, *map(_axis_cell, point.values.values()), *cells) for point, cells in rows]
         if body or paths.table(name) in (paths.limits, paths.significance):
             write_csv(paths.table(name), Table(("point", *summary.axes, *header), body))
+    return None
+
+
+def _write_measurements(summary: Summary, paths: Paths) -> None:
+    """With several signal points, each row ends with its point."""
+    found: dict[str, list[tuple[Cell, ...]]] = defaultdict(list)
+    for point in summary.points:
+        place = {"point": point.point, **point.values} if summary.axes or summary.points[1:] else {}
+        tables = {}
+        if own := point.measurement:
+            tables = {
+                "measurement": own.table(),
+                "breakdown": own.breakdown(),
+                "correlations": own.correlation_table(),
+            }
+            tables |= {
+                f"{key}_{file_name(name)}": table
+                for name, spectrum in own.spectra.items()
+                if spectrum.values
+                for key, table in spectrum.tables().items()
+            }
+            changed = [
+                (name, *row)
+                for name, after in point.what_if.items()
+                if after.measurement
+                for row in after.measurement.table()[1:]
+            ]
+            tables |= {"what_if": [("what_if", *own.table()[0]), *changed]} if changed else {}
+        for name, (header, *rows) in tables.items():
+            found[name] = found[name] or [(*header, *place)]
+            found[name] += [(*row, *map(_axis_cell, place.values())) for row in rows]
+    for name, rows in found.items():
+        write_csv(paths.table(name), Table.of(rows))
 
 
 def _cells(result: CLs | UpperLimit | None, scale: float = 1.0) -> list[Cell]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from limitflow.foundation.errors import ComputationError, InputError
 from limitflow.foundation.files import write_file
 from limitflow.foundation.problems import some
-from limitflow.present.report.answer import failures, statements, without_signal
+from limitflow.present.report.answer import failures, predictions, statements, without_signal
 from limitflow.present.tables.csv_files import Cell
 from limitflow.results.analyses import Summary
 from limitflow.workflow.jobs.job import Job
@@ -27,7 +27,8 @@ def _lines(job: Job, answers: Summary) -> Iterator[str]:
     paths = job.paths
     for notice in _first([*answers.notes, *answers.notices], f"in {paths.report}"):
         yield f"Note: {notice}"
-    for statement in statements(answers, job.largest_excess().result, job.analysis.plot_settings):
+    found = statements(answers, job.largest_excess().result, job.analysis.plot_settings)
+    for statement in (*found, *predictions(job.diagnoses())):
         yield f"{statement.topic}: {statement.value.strip()}. {statement.detail}".strip()
     if answers.blind:
         yield f"Blind: {some(answers.blind)}. These are expected results."

@@ -12,17 +12,21 @@ def verify(job: Job) -> None:
     """Verify the first point, the last one, and others evenly between."""
     points = job.points()
     count = min(job.analysis.settings.diagnostics.verify, len(points))
+    is_hidden = job.analysis.settings.hide_pois
+
+    def verdict(point: SignalPoint) -> Record:
+        record = limitflow.verify(point.model()).to_dict()
+        return record | {"fits": []} if is_hidden else record  # their -2 ln L would give the POI away
 
     def compute(point: SignalPoint) -> Record:
-        made = provenance(
-            point.digests, job.analysis.selection | {"blind": point.blind, "region": point.region}
-        )
+        own = {"blind": point.blind, "region": point.region, "hide_pois": is_hidden}
+        made = provenance(point.digests, job.analysis.selection | own)
         path = (
             job.paths.reusable
             / "verify"
             / job.paths.point(name_of(point), point.region).relative_to(job.paths.points)
         )
-        return job.reused(path, "verification", made, lambda: limitflow.verify(point.model()).to_dict())
+        return job.reused(path, "verification", made, lambda: verdict(point))
 
     chosen = [points[round(step * (len(points) - 1) / max(count - 1, 1))] for step in range(count)]
     records = [
