@@ -71,7 +71,7 @@ class Analysis:
     @property
     def goal(self) -> Goal:
         """Without a signal there is only the background to fit, and a spectrum can only be measured."""
-        source, goal = self.source, self.settings.goal
+        source, goal = self.source, self.settings.goal or "search"
         if isinstance(source, HistogramAnalysis) and goal == "search":
             is_unfolded = any(own.unfold for own in source.signal.values())
             return "measurement" if is_unfolded else "search" if source.pois else "background-only"
