@@ -34,10 +34,10 @@ from .inference.intervals.two_sided import interval as interval
 from .inference.limits import limit as limit
 from .inference.look_elsewhere import global_significance as global_significance
 from .inference.scanning import scan as scan
-from .study.checking import check as check
 from .study.converting import convert as convert
-from .study.loading import load as load
-from .study.loading import load_points as load_points
 from .study.what_if import WhatIf as WhatIf
+from .workflow.checking import check as check
+from .workflow.loading import load as load
+from .workflow.loading import load_points as load_points
 
 __version__: str

@@ -7,10 +7,10 @@ from pytest import approx
 import limitflow as lf
 from limitflow.building.build import build_study
 from limitflow.formats.cross_sections import read_cross_sections
-from limitflow.study.loading import load_points
 from limitflow.workflow import demo
 from limitflow.workflow.analysis import read_analysis
 from limitflow.workflow.demo.simulation import EXCESS_MASS, simulate
+from limitflow.workflow.loading import load_points
 
 
 def test_cms_htt_matches_pyhf_at_every_mass(example, data):

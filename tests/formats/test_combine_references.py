@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import limitflow as lf
-from limitflow.study.loading import load_points
+from limitflow.workflow.loading import load_points
 
 CASES = Path(__file__).parents[1] / "cases" / "datacards"
 EXAMPLE = Path(__file__).parents[2] / "examples" / "cms_htt_combined" / "analysis.yaml"

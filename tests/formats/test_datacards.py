@@ -15,8 +15,8 @@ from scipy.stats import poisson
 import limitflow as lf
 from limitflow.cli.main import run
 from limitflow.formats.root.writing import write_histograms
-from limitflow.study.loading import load_points
 from limitflow.study.sources import Reading, read_study
+from limitflow.workflow.loading import load_points
 
 COUNTING = """\
 A title line

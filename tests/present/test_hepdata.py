@@ -13,8 +13,8 @@ from limitflow.formats.pyhf.patchsets import Point
 from limitflow.foundation.errors import ComputationError, InputError
 from limitflow.present.hepdata.submission import write_submission
 from limitflow.present.settings import PlotSettings
-from limitflow.study.loading import load_points
 from limitflow.study.regions import Region, Study
+from limitflow.workflow.loading import load_points
 
 # The validator leaves its files open.
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")

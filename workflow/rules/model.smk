@@ -14,12 +14,28 @@ if ANALYSIS.is_demo:
             stage("simulate")
 
 
+rule fill:
+    """Fill the histograms of one share of the files of events."""
+    input:
+        PATHS.trigger("fill_{share}"),
+    output:
+        PATHS.done("fill_{share}"),
+    log:
+        PATHS.job_log("fill_{share}"),
+    resources:
+        mem_mb=2000,
+        runtime=240,
+    shell:
+        stage("fill", "--share {wildcards.share}")
+
+
 rule build:
     """Turn the histograms, or the model, into workspaces, unless the analysis does not fit them."""
     localrule: True
     input:
         PATHS.trigger("build"),
         PATHS.done("simulate") if ANALYSIS.is_demo else [],
+        [PATHS.done(f"fill_{share}") for share in range(ANALYSIS.fill_jobs)],
     output:
         PATHS.done("build"),
     log:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from limitflow.building.reading import ChannelInputs
-from limitflow.building.sections import AxisSettings, ChannelSection, Flow
+from limitflow.building.sections import AutoBins, AxisSettings, ChannelSection, Flow
 from limitflow.building.treatments import Ledger, Treatment
 from limitflow.formats.root.histogram_files import edge_tolerance, without_flow
 from limitflow.foundation.arrays import Floats, Ints
@@ -42,6 +42,10 @@ def plan_bins(
     axes, all_cuts = [], []
     for index, edges in enumerate(bins.edges):
         settings = channel.axis_settings(index)
+        if isinstance(settings.rebin, AutoBins):
+            settings = settings.model_copy(
+                update={"rebin": _automatic(name, settings, settings.rebin, inputs)}
+            )
         chosen = _choose_edges(name, settings, edges, ledger)
         axes.append(Axis(settings.label or bins.titles[index], tuple(edges[chosen].tolist())))
         cuts = chosen + 1
@@ -79,6 +83,29 @@ def _nominal_histograms(inputs: ChannelInputs) -> Iterator[tuple[str, Floats]]:
         yield from ((sample, template.nominal) for template in templates)
 
 
+def _automatic(name: str, settings: AxisSettings, rule: AutoBins, inputs: ChannelInputs) -> list[float]:
+    """Return the edges that the backgrounds allow. What is left at the lower end joins its neighbour."""
+    edges, templates = inputs.bins.edges[0], inputs.backgrounds.values()
+    if len(inputs.bins.edges) > 1 or not any(own.nominal.any() for own in templates):
+        raise InputError(
+            f"channels.{name}.rebin: `auto` needs background templates on one axis. List the edges."
+        )
+    first, last = (
+        _indices(list(settings.range), edges, f"channels.{name}.range")
+        if settings.range
+        else (0, edges.size - 1)
+    )
+    yields, variances = (
+        np.cumsum(sum(getattr(own, key) for own in templates)) for key in ("nominal", "variances")
+    )
+    cuts = [last]
+    for cut in range(last - 1, first - 1, -1):
+        total, variance = yields[cuts[-1]] - yields[cut], variances[cuts[-1]] - variances[cut]
+        if total >= rule.min_background and total > 0.0 and variance <= (rule.max_error * total) ** 2:
+            cuts.append(cut)
+    return [float(edges[cut]) for cut in reversed([*cuts[: max(len(cuts) - 1, 1)], first])]
+
+
 def _choose_edges(name: str, settings: AxisSettings, edges: Floats, ledger: Ledger) -> Ints:
     """Return the indices of the edges that remain."""
     whole = np.arange(len(edges))
@@ -91,7 +118,7 @@ def _choose_edges(name: str, settings: AxisSettings, edges: Floats, ledger: Ledg
         if merged[0] < chosen[0] or merged[-1] > chosen[-1]:
             raise InputError(f"channels.{name}: the edges of `rebin` reach outside `range`. Drop `range`.")
         chosen = whole[merged[0] : merged[-1] + 1]
-    elif (len(chosen) - 1) % settings.rebin:
+    elif isinstance(settings.rebin, AutoBins) or (len(chosen) - 1) % settings.rebin:
         raise InputError(
             f"channels.{name}.rebin: {len(chosen) - 1} bins do not divide into groups of {settings.rebin}. "
             "Choose a divisor, set a `range`, or list the new edges."

@@ -4,23 +4,28 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import numpy as np
 
 from limitflow.building.binning import Rebinning, plan_bins
-from limitflow.building.config import Coordinates, HistogramAnalysis
+from limitflow.building.config import MASS, Coordinates, HistogramAnalysis
+from limitflow.building.functions.backgrounds import settled
+from limitflow.building.functions.samples import Function, Functions, Place
 from limitflow.building.morphing import template_at
 from limitflow.building.reading import ChannelInputs, Inputs, Template, read_inputs
 from limitflow.building.samples import SampleBuilder
 from limitflow.building.sections import FactorSection, ParameterSection
 from limitflow.building.strengths import Strengths, declared_settings, regularisation
 from limitflow.building.treatments import Ledger, Treatment, listing
+from limitflow.building.windows import Part, window_bins
 from limitflow.formats.point_names import coordinate
 from limitflow.foundation.arrays import Floats, Ints
 from limitflow.foundation.errors import InputError
 from limitflow.foundation.patterns import fill
 from limitflow.foundation.problems import Problems
 from limitflow.model.assembly import assemble
+from limitflow.model.edits import with_settings_in_use, without_settings
 from limitflow.model.modifiers import FAR, Lumi
 from limitflow.model.specification import Binning, Channel, Parameter, Poi, Sample, Specification
 from limitflow.model.template_modifiers import whole_counts
@@ -34,15 +39,22 @@ _EMPTY = 1e-10  # of a sample's total; some programs fill empty bins with a tiny
 class _BuiltChannel:
     background: Channel
     signals: dict[str, list[Sample]]  # by point
-    notes: list[str]
+    settings: dict[
+        str | None, dict[str, Parameter]
+    ]  # of the functions: of the backgrounds, and of each point
 
 
-def build_study(config: HistogramAnalysis, folder: Path, blind: Collection[str] = ()) -> Study:
+def build_study(
+    config: HistogramAnalysis, folder: Path, blind: Collection[str] = (), **reading: Any
+) -> Study:
     """Read the histograms, whose paths are relative to `folder`, and refuse what a fit would refuse later.
 
     `blind` adds to the channels that are marked so. Their observation is the nominal background.
+    `reading` has further options of `read_inputs`.
     """
-    study = build_points(config, read_inputs(config, folder, blind), Ledger(), config.signal_points)
+    study = build_points(
+        config, read_inputs(config, folder, blind, **reading), Ledger(), config.signal_points
+    )
     (region,) = study.regions
     for point in region.points or [None]:
         problems = Problems(region.origin_of(point))
@@ -54,47 +66,90 @@ def build_points(
     config: HistogramAnalysis, inputs: Inputs, ledger: Ledger, points: Mapping[str, Coordinates]
 ) -> Study:
     """Build the given points. With none, the signal is part of the one complete model."""
-    strengths = Strengths(config, inputs.folder)
-    channels = {name: _channel(strengths, name, own, ledger, points) for name, own in inputs.channels.items()}
+    strengths, functions, notes = (
+        Strengths(config, inputs.folder),
+        Functions(config, _declared(config, inputs)),
+        list[str](),
+    )
+    channels = {
+        part.background.name: part
+        for name, own in inputs.channels.items()
+        for part in _channel(strengths, functions, name, own, ledger, points, notes)
+    }
+    backgrounds = [own.background for own in channels.values()]
+    shared = functions.declared | _parameters(config, {own.name: own.samples for own in backgrounds})
+    shared |= strengths.settings | {
+        key: own for each in channels.values() for key, own in each.settings[None].items()
+    }
+    if functions.shapes or functions.unknown:
+        shared = settled(functions, backgrounds, shared)
 
     def model(point: str) -> Specification:
         signals = {name: own.signals[point] for name, own in channels.items()}
-        whole = [
-            replace(own.background, samples=[*own.background.samples, *signals[name]])
-            for name, own in channels.items()
-        ]
+        whole = [replace(own, samples=[*own.samples, *signals[own.name]]) for own in backgrounds]
         settings = _parameters(config, signals) | shared
-        built = Specification(whole, list(map(Poi, pois)), settings, spectra=inputs.spectra)
+        settings |= {key: own for each in channels.values() for key, own in each.settings[point].items()}
+        built = Specification(
+            whole, list(map(Poi, pois)), settings, spectra=inputs.spectra, labels=config.labels
+        )
+        idle = settings.keys() - with_settings_in_use(built).parameters.keys() - config.all_parameters.keys()
+        built = without_settings(built, idle & functions.unknown)  # of the orders that the F-test passed over
         return replace(built, groups=config.categories(built.modifiers()))
 
     pois = [*config.pois, *(poi for own in inputs.spectra.values() for poi in own.pois)]
-    shared = _parameters(config, {name: own.background.samples for name, own in channels.items()})
-    shared = _declared(config, inputs) | shared | strengths.settings
-    notes = [*ledger.sentences().values(), *_interpolation_note(config), *_ratio_notes(config), *inputs.notes]
-    notes += [note for own in channels.values() for note in own.notes]
+    notes[:0] = [
+        *ledger.sentences().values(),
+        *_interpolation_note(config),
+        *_ratio_notes(config),
+        *inputs.notes,
+    ]
     places = {name: {axis: coordinate(point[axis]) for axis in config.axes} for name, point in points.items()}
-    return built_study({name or None: model(name) for name in points or [""]}, "analysis.yaml", notes, places)
+    models = {name or None: model(name) for name in points or [""]}
+    return built_study(models, "analysis.yaml", [*notes, *functions.notes], places)
 
 
 def _channel(
     strengths: Strengths,
+    functions: Functions,
     name: str,
     inputs: ChannelInputs,
     ledger: Ledger,
     points: Mapping[str, Coordinates],
-) -> _BuiltChannel:
+    notes: list[str],
+) -> list[_BuiltChannel]:
+    """Return the channel, or its sidebands and its blind window."""
     config = strengths.config
     settings = config.channels[name]
+    if settings.window and inputs.data is not None:  # so that nothing below can see it
+        hidden = np.pad(window_bins(name, settings.window, inputs.bins.edges), 1)
+        inputs = replace(inputs, data=np.where(hidden, 0.0, inputs.data))
     rebin = plan_bins(name, settings, settings.flow or config.histograms.flow, inputs, ledger)
     signals = dict(_signal_templates(config, name, inputs, points))
     counts = None if inputs.data is None else rebin(inputs.data).ravel()
     templates = [*inputs.backgrounds.items(), *(item for own in signals.values() for item in own.items())]
     kept = _kept_bins(config, name, rebin, templates, counts, ledger)
+    formulas: dict[str | None, dict[str, Parameter]] = {point: {} for point in (None, *signals)}
+
+    def functions_of(point: str | None, simulated: Mapping[str, Sequence[Template]]) -> dict[str, Function]:
+        places = (
+            Place(name, own, rebin, points.get(point or "", {}), formulas[point])
+            for own in simulated
+            if own in config.samples
+        )
+        found = {
+            own.sample: functions.of(own, simulated[own.sample], 0.0 if counts is None else counts.sum())
+            for own in places
+        }
+        return {sample: own for sample, own in found.items() if own}
+
     builder = SampleBuilder(config, name, rebin, kept, ledger, strengths)
-    backgrounds = builder.backgrounds(inputs.backgrounds)
-    signal_samples = {point: builder.signals(own) for point, own in signals.items()}
+    backgrounds = builder.backgrounds(
+        inputs.backgrounds, functions_of(None, dict.fromkeys(inputs.backgrounds, ()))
+    )
+    signal_samples = {
+        point: builder.signals(own, functions_of(point, inputs.signals)) for point, own in signals.items()
+    }
     everything = [*backgrounds, *(sample for own in signal_samples.values() for sample in own)]
-    notes = []
     if negative := listing(sample.name for sample in everything if min(sample.nominal) < 0):
         notes.append(f"Negative bins are kept as they are: {name} ({negative}).")
     complete = len(kept) == np.prod([len(axis.edges) - 1 for axis in rebin.axes])
@@ -104,16 +159,47 @@ def _channel(
     )
     if counts is None:  # the signals give the number of bins where there is no background
         channel = replace(replace(channel, samples=everything).blinded(), samples=backgrounds)
-    return _BuiltChannel(channel if settings.fit else channel.masked(), signal_samples, notes)
+    built = _BuiltChannel(channel if settings.fit else channel.masked(), signal_samples, formulas)
+    if not settings.window:
+        return [built]
+    inside = window_bins(name, settings.window, [np.array(axis.edges) for axis in rebin.axes])
+    whole = dict(strengths.settings)
+    return [
+        _part(built, own, whole, strengths)
+        for own in (Part(~inside, is_window=False), Part(inside, is_window=True))
+    ]
+
+
+def _part(
+    whole: _BuiltChannel, part: Part, shared: Mapping[str, Parameter], strengths: Strengths
+) -> _BuiltChannel:
+    samples: dict[str | None, Sequence[Sample]] = {None: whole.background.samples}
+    samples.update(whole.signals.items())
+    for own in samples.values():
+        strengths.settings |= part.settings(own, shared)
+    settings = {key: own | part.settings(samples[key], own) for key, own in whole.settings.items()}
+    if part.suffix:  # the sidebands keep the plain names
+        settings = {
+            key: {name: each for name, each in own.items() if name.endswith(part.suffix)}
+            for key, own in settings.items()
+        }
+    signals = {point: list(map(part.sample, own)) for point, own in whole.signals.items()}
+    return _BuiltChannel(part.channel(whole.background), signals, settings)
 
 
 def _signal_templates(
     config: HistogramAnalysis, name: str, inputs: ChannelInputs, points: Mapping[str, Coordinates]
 ) -> Iterator[tuple[str, dict[str, Template]]]:
-    if not config.simulated_masses:
+    shapes = {
+        sample: own[0]
+        for sample, own in inputs.signals.items()
+        if sample in config.signal and config.shape_in(name, sample)
+    }
+    templates = {sample: own for sample, own in inputs.signals.items() if sample not in shapes}
+    if not (config.simulated_masses and templates):
         order = {point: index for index, point in enumerate(config.signal_points or [""])}
         for point in points or [""]:
-            yield point, {sample: own[order[point]] for sample, own in inputs.signals.items()}
+            yield point, {sample: own[order[point]] for sample, own in templates.items()} | shapes
         return
     if inputs.signals and len(inputs.bins.edges) > 1:
         raise InputError(
@@ -123,7 +209,10 @@ def _signal_templates(
     masses, edges = [float(coordinate(mass)) for mass in config.simulated_masses], inputs.bins.edges[0]
     for point, coordinates in points.items():
         mass = float(coordinate(coordinates["mass"]))
-        yield point, {sample: template_at(mass, masses, own, edges) for sample, own in inputs.signals.items()}
+        yield (
+            point,
+            {sample: template_at(mass, masses, own, edges) for sample, own in templates.items()} | shapes,
+        )
 
 
 def _kept_bins(
@@ -189,7 +278,7 @@ def _declared(config: HistogramAnalysis, inputs: Inputs) -> dict[str, Parameter]
     """Return the settings of the POIs, and of the parameters of formulas."""
     settings = {name: _settings(own) for name, own in config.pois.items() if name not in config.free}
     sections = {
-        name: ParameterSection(start=own.start, range=own.range)
+        name: ParameterSection(start=own.start if "start" in own.model_fields_set else None, range=own.range)
         for name, own in config.pois.items()
         if own.model_fields_set - {"name"}
     }
@@ -204,8 +293,17 @@ def _declared(config: HistogramAnalysis, inputs: Inputs) -> dict[str, Parameter]
             )
     interpolated = {name for sample in config.samples.values() for name in sample.interpolate}
     settings |= {
-        name: declared_settings(own) for name, own in config.parameters.items() if name not in interpolated
+        name: declared_settings(own)
+        for name, own in config.all_parameters.items()
+        if name not in interpolated
     }
+    for name in config.in_shapes & config.pois.keys() - config.all_parameters.keys() - interpolated:
+        settings[name] = declared_settings(sections.get(name) or ParameterSection())
+    masses = [float(coordinate(mass)) for mass in config.simulated_masses]
+    if len(masses) > 1 and not config.masses:
+        given = config.parameters.get(MASS) or sections.get(MASS) or ParameterSection()
+        span = given.range or (min(masses), max(masses))
+        settings[MASS] = declared_settings(given.model_copy(update={"range": span}))
     for name, spectrum in inputs.spectra.items():
         unfolding = config.signal[name].unfold
         settings |= regularisation(list(spectrum.pois), unfolding.regularisation if unfolding else 0.0)

@@ -2,17 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import Field, field_validator, model_validator
 
 from limitflow.building.quantities import Masses
 from limitflow.building.sections import (
+    AutoBins,
+    Bins,
     ChannelSection,
     EffectSection,
     Entries,
+    EventFormulas,
     Free,
     Histograms,
     McStatisticsRule,
@@ -21,23 +24,39 @@ from limitflow.building.sections import (
     Prune,
     SampleSection,
     SourceSection,
+    Trees,
     Uncertainty,
 )
 from limitflow.formats.point_names import coordinate, point_name
 from limitflow.foundation.errors import suggest
 from limitflow.foundation.patterns import is_wildcard, matches, most_specific_first
 from limitflow.foundation.problems import some
-from limitflow.foundation.yaml_files import OneOrMore, Place, Section, as_list, problem_at
+from limitflow.foundation.yaml_files import OneOrMore, Place, as_list, problem_at
 from limitflow.model.formula_words import names_in
+from limitflow.model.shapes.named import NAMES
 
 #: A signal point: the text that stands for each axis in histogram names. Empty for backgrounds.
 Coordinates: TypeAlias = dict[str, str]
 
+Entry = TypeVar("Entry")
+
 MC_STATISTICS = "MC statistics"
+MASS = "mass"
+#: What the name of a channel's blind window ends in.
+WINDOW = "_window"
 
 
-class HistogramAnalysis(Section):
+def for_channel(entries: Mapping[str, Entry], channel: str, default: Entry | None = None) -> Entry:
+    """Return the entry whose key fits a channel best."""
+    found = next((entries[key] for key in most_specific_first(entries) if matches(channel, [key])), default)
+    assert found is not None
+    return found
+
+
+class HistogramAnalysis(EventFormulas):
     histograms: Histograms = Field(default_factory=Histograms)
+    trees: Trees = Field(default_factory=Trees)
+    bins: Bins | None = None
     channels: dict[str, ChannelSection] = Field(min_length=1)
     data: SourceSection = Field(default_factory=SourceSection)
     signal: dict[str, SampleSection] = Field(default={})
@@ -77,10 +96,61 @@ class HistogramAnalysis(Section):
         return {own.name: own for own in self.poi or [PoiSection()] * is_needed}
 
     @cached_property
+    def all_parameters(self) -> dict[str, ParameterSection]:
+        """`parameters`, with one for each channel where a name has {channel} in it."""
+        return {
+            key.replace("{channel}", name): own
+            for key, own in self.parameters.items()
+            for name in self.channels
+        }
+
+    def lacks(self, name: str, key: Literal["start", "range"]) -> bool:
+        """Say whether a name is that of a free parameter to which nobody gave this."""
+        own, poi = self.all_parameters.get(name), self.pois.get(name)
+        if own is None and (poi is None or name not in self.in_shapes):
+            return False
+        own = own or ParameterSection()
+        return not (
+            own.constraint
+            or own.fixed
+            or getattr(own, key) is not None
+            or (poi and key in poi.model_fields_set)
+        )
+
+    @cached_property
+    def in_shapes(self) -> set[str]:
+        shapes = (
+            shape.function for own in self.samples.values() for each in own.shape.values() for shape in each
+        )
+        texts = [*shapes, *(text for own in self.samples.values() for text in own.transfer.values())]
+        return {
+            name
+            for text in texts
+            for channel in self.channels
+            for name in names_in(text.replace("{channel}", channel))
+        }
+
+    def shape_in(self, channel: str, sample: str) -> bool:
+        """Say whether a sample is a function in this channel."""
+        own = self.samples[sample]
+        return matches(channel, own.shape) and matches(channel, own.channels)
+
+    def has_histograms(self, channel: str, sample: str) -> bool:
+        """A function has some only if it is a signal that is fitted to them."""
+        if not self.shape_in(channel, sample):
+            return True
+        own = self.samples[sample]
+        is_bare = for_channel(own.shape, channel)[0].function in NAMES
+        return sample in self.signal and (is_bare or bool(own.from_simulation))
+
+    def is_from_trees(self, channel: str) -> bool:
+        return bool(self.channels[channel].observable or self.observable)
+
+    @cached_property
     def declared(self) -> set[str]:
         """The names that formulas may use."""
         interpolated = (name for sample in self.samples.values() for name in sample.interpolate)
-        return {*self.pois, *self.parameters, *self.free, *interpolated}
+        return {*self.pois, *self.all_parameters, *self.free, *interpolated}
 
     @cached_property
     def common_poi(self) -> str | None:
@@ -88,6 +158,10 @@ class HistogramAnalysis(Section):
         used = {
             name for own in self.samples.values() for text in own.strength.values() for name in names_in(text)
         }
+        used |= {
+            name for own in self.samples.values() for text in own.total.values() for name in names_in(text)
+        }
+        used |= self.in_shapes | ({MASS} if self.simulated_masses and not self.masses else set())
         used |= {*self.free, *(name for own in self.samples.values() for name in own.interpolate)}
         used |= {*self.parameters} if any(own.coefficients for own in self.samples.values()) else set()
         idle = [name for name in self.pois if name not in used]
@@ -99,9 +173,8 @@ class HistogramAnalysis(Section):
 
     def strength_of(self, channel: str, sample: str) -> str | None:
         own = self.samples[sample]
-        for pattern in most_specific_first(own.strength):
-            if matches(channel, [pattern]):
-                return own.strength[pattern]
+        if strength := for_channel(own.strength, channel, ""):
+            return strength
         return self.common_poi if sample in self.signal and not (own.unfold or own.strength) else None
 
     @cached_property
@@ -120,7 +193,7 @@ class HistogramAnalysis(Section):
 
     @property
     def blind_channels(self) -> tuple[str, ...]:
-        return tuple(name for name, channel in self.channels.items() if channel.blind)
+        return tuple(name + WINDOW * bool(own.window) for name, own in self.channels.items() if own.blind)
 
     @property
     def labels(self) -> dict[str, str]:
@@ -151,7 +224,9 @@ class HistogramAnalysis(Section):
         return self.mc_statistics.enabled and self.samples[sample].mc_statistics
 
     def needs_errors(self, sample: str) -> bool:
-        return self.in_mc_statistics(sample) or self._has_errors_per_bin
+        axes = (own.axis_settings(0) for own in self.channels.values())
+        is_used = self.samples[sample].shape or any(isinstance(own.rebin, AutoBins) for own in axes)
+        return self.in_mc_statistics(sample) or self._has_errors_per_bin or bool(is_used)
 
     @cached_property
     def _has_errors_per_bin(self) -> bool:
@@ -203,7 +278,11 @@ class HistogramAnalysis(Section):
         for name, count in Counter(map(point_name, self._listed_points())).items():
             if count > 1:
                 raise problem_at((key,), f"the point {name} is listed {count} times. Keep one.")
-        if simulated := [float(coordinate(mass)) for mass in self.simulated_masses]:
+        simulated = [float(coordinate(mass)) for mass in self.simulated_masses]
+        are_shapes = all(own.shape for own in self.signal.values())
+        if MASS in self.declared and self.masses and MASS in self.in_shapes:
+            raise problem_at(("masses",), "`mass` is a parameter too. Keep it or the list of masses.")
+        if simulated and not (are_shapes and (len(simulated) == 1 or MASS in self.declared)):
             wanted = [float(coordinate(mass)) for mass in self.masses]
             if not wanted or min(wanted) < min(simulated) or max(wanted) > max(simulated):
                 problem = f"list masses from {min(simulated):g} to {max(simulated):g}, the simulated range."
@@ -254,9 +333,55 @@ class HistogramAnalysis(Section):
                 if key in self.pois
                 for channel in self.channels
             )
-            is_scaled = own.strength or own.coefficients or own.interpolate or own.unfold or by_factor
+            self._check_shape(place, name, own)
+            is_scaled = (
+                own.shape or own.strength or own.coefficients or own.interpolate or own.unfold or by_factor
+            )
             if self.common_poi is None and name in self.signal and not is_scaled:
                 raise problem_at(place, "no POI scales this signal. Give it a `strength`, or 1 to hold it.")
+        return self
+
+    def _check_shape(self, place: Place, name: str, own: SampleSection) -> None:
+        for key, entries in (("shape", own.shape), ("yield", own.total), ("transfer", own.transfer)):
+            _check_selection((*place, key), list(entries), self.channels)
+        shapes = [shape for each in own.shape.values() for shape in each]
+        if name in self.signal and (
+            len(shapes) > len(own.shape) or any(shape.order == "auto" for shape in shapes)
+        ):
+            raise problem_at(
+                (*place, "shape"), "only a background has an envelope or an F-test. Give one shape."
+            )
+        if name not in self.signal and own.from_simulation:
+            raise problem_at(
+                (*place, "from_simulation"), "only a signal is fitted to its simulation. Remove it."
+            )
+        for fitted in own.from_simulation:
+            if fitted in self.declared or not any(fitted in names_in(shape.function) for shape in shapes):
+                raise problem_at(
+                    (*place, "from_simulation"), f"'{fitted}' must be in the shape, and no parameter."
+                )
+        if own.shape and own.normalise is not None:
+            raise problem_at((*place, "normalise"), "a shape has a `yield` instead. Write that.")
+
+    @model_validator(mode="after")
+    def _check_channels(self) -> Self:
+        for name, own in self.channels.items():
+            if self.is_from_trees(name) != bool(own.bins or (self.bins and self.is_from_trees(name))):
+                raise problem_at(
+                    ("channels", name), "a channel from trees needs `observable` and `bins`. Give both."
+                )
+            if (own.select or own.weight) and not self.is_from_trees(name):
+                raise problem_at(("channels", name), "`select` and `weight` need an `observable`. Add one.")
+            if own.window and name + WINDOW in self.channels:
+                raise problem_at(
+                    ("channels", name + WINDOW), f"the blind window of {name} gets this name. Rename it."
+                )
+        entries = (self.data, *self.samples.values())
+        is_meant = self.trees.file or self.select or self.weight or any(own.is_of_events for own in entries)
+        if is_meant and not any(map(self.is_from_trees, self.channels)):
+            raise problem_at(
+                ("channels",), "trees are described, but no channel has an `observable`. Add one."
+            )
         return self
 
     def _check_source(self, place: Place, source: SourceSection) -> None:

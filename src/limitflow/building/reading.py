@@ -1,7 +1,7 @@
 """Read every sample's nominal histogram and variations, and add up their parts."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,6 +14,7 @@ from limitflow.building.config import Coordinates, HistogramAnalysis
 from limitflow.building.labels import ChannelBins, MoreLabels
 from limitflow.building.sections import SourceSection, Uncertainty
 from limitflow.building.treatments import listing
+from limitflow.building.trees.plan import FillPlan
 from limitflow.building.unfolding import read_spectra, truth_slice
 from limitflow.building.variations import Catalogue, Side, is_glued, sides, uses
 from limitflow.formats.root.histogram_files import Histogram, MissingHistogram, RootFiles, without_flow
@@ -61,19 +62,40 @@ class Inputs:
     spectra: dict[str, Spectrum]
 
 
-def read_inputs(config: HistogramAnalysis, folder: Path, blind: Collection[str] = ()) -> Inputs:
-    """Read all that an analysis needs. The data of a blind channel are not touched."""
-    for name in set(blind) - set(config.channels):
-        raise InputError(f"There is no channel '{name}' to blind. {suggest(name, config.channels)}")
-    sources = Sources(config, folder)
-    unblinded = [name for name in config.channels if name not in (*blind, *config.blind_channels)]
-    sources.check(unblinded)
+def read_inputs(
+    config: HistogramAnalysis,
+    folder: Path,
+    blind: Collection[str] = (),
+    *,
+    store: Path | None = None,
+    in_memory: Mapping[Address, Histogram] | None = None,
+) -> Inputs:
+    """Read all that an analysis needs. The data of a blind channel are not touched.
+
+    `store` is the folder with the histograms that have been filled from trees.
+    """
+    sources, unblinded = checked_sources(config, folder, blind)
+    filled, warnings = FillPlan(sources, unblinded).histograms(store)
     with RootFiles() as files:
+        for address, histogram in {**filled, **(in_memory or {})}.items():
+            files.provide(*address, histogram)
         reader = _Reader(sources, files)
         channels = {name: reader.channel(name, blind=name not in unblinded) for name in config.channels}
     reader.check_shapes_found()
     reader.check_names_differ()
-    return Inputs(channels, reader.notes(), folder, reader.spectra)
+    return Inputs(channels, (*warnings, *reader.notes()), folder, reader.spectra)
+
+
+def checked_sources(
+    config: HistogramAnalysis, folder: Path, blind: Collection[str]
+) -> tuple[Sources, list[str]]:
+    """Return them with the channels whose data may be read."""
+    for name in set(blind) - {*config.channels, *config.blind_channels}:
+        raise InputError(f"There is no channel '{name}' to blind. {suggest(name, config.channels)}")
+    sources = Sources(config, folder)
+    unblinded = [name for name in config.channels if name not in (*blind, *config.blind_channels)]
+    sources.check(unblinded)
+    return sources, unblinded
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,12 +137,39 @@ class _Reader:
                     if is_unfolded
                     else {sample: self._sample(channel, sample, parts)}
                 )
+        data = None if blind else self._data(channel)
+        bins = self._bins[channel].reference if channel in self._bins else self._empty_bins(channel)
+        nothing = np.zeros_like(bins.contents)
+        for sample in (own for own in self.config.samples if self.config.shape_in(channel, own)):
+            self._check_no_variation(channel, sample, is_fitted=sample in templates)
+            templates.setdefault(sample, [Template(nothing, nothing, {})])
         return ChannelInputs(
-            self._bins[channel].reference,
-            None if blind else self._data(channel),
+            bins,
+            data,
             backgrounds={name: own[0] for name, own in templates.items() if name in self.config.backgrounds},
             signals={name: own for name, own in templates.items() if name not in self.config.backgrounds},
         )
+
+    def _empty_bins(self, channel: str) -> Histogram:
+        """Return the bins of a blind channel that has nothing but shapes. Only its data can tell them."""
+        if edges := self.config.is_from_trees(channel) and (
+            self.config.channels[channel].bins or self.config.bins
+        ):
+            title = str(self.config.channels[channel].observable or self.config.observable)
+            bins = Histogram(channel, np.zeros(len(edges) + 1), None, (np.array(edges),), (title,), (None,))
+        else:
+            with _about(f"The bins of channel '{channel}'", "Name its data with `data:`."):
+                bins = self.files.read(*self.sources.address(self.sources.parts(channel, None)[0], {}))
+        self._bins[channel] = ChannelBins(replace(bins, contents=np.zeros_like(bins.contents), sumw2=None))
+        return self._bins[channel].reference
+
+    def _check_no_variation(self, channel: str, sample: str, *, is_fitted: bool) -> None:
+        for key, entry in self.config.uncertainties_on(channel, sample):
+            if entry.has_shape and not is_fitted and sample in (entry.samples or ()):
+                raise InputError(
+                    f"uncertainties.{key}: '{sample}' is a function, and has no histograms to vary. Put a "
+                    "parameter with a `constraint` into its shape."
+                )
 
     def _slices(self, channel: str, sample: str, parts: list[Summand]) -> dict[str, list[Template]]:
         """Return a template for each truth bin, and for any events from outside the truth's range."""

@@ -1,6 +1,6 @@
 """The samples of one channel: yields in the bins of the fit, and their modifiers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from limitflow.building.binning import Rebinning
 from limitflow.building.config import HistogramAnalysis
+from limitflow.building.functions.samples import Function
 from limitflow.building.reading import Template, VariationInputs
 from limitflow.building.sections import Uncertainty
 from limitflow.building.smoothing import smooth
@@ -54,13 +55,16 @@ class SampleBuilder:
         self._entries = cache(self._entries_of)
         self._backgrounds: dict[str, _Yields] = {}
 
-    def backgrounds(self, templates: dict[str, Template]) -> list[Sample]:
-        self._backgrounds = {name: self._yields(name, template) for name, template in templates.items()}
+    def backgrounds(self, templates: dict[str, Template], functions: Mapping[str, Function]) -> list[Sample]:
+        """A sample with a function has that in the place of its template, or as a factor on it."""
+        self._backgrounds = {
+            name: self._yields(name, own, functions.get(name)) for name, own in templates.items()
+        }
         return self._finished(self._backgrounds, self._mc_statistics("", self._backgrounds))
 
-    def signals(self, templates: dict[str, Template]) -> list[Sample]:
+    def signals(self, templates: dict[str, Template], functions: Mapping[str, Function]) -> list[Sample]:
         """Call this after `backgrounds`, whose MC statistics the signal may share."""
-        signals = {name: self._yields(name, template) for name, template in templates.items()}
+        signals = {name: self._yields(name, own, functions.get(name)) for name, own in templates.items()}
         if self.config.mc_statistics.signal == "shared":
             return self._finished(signals, self._mc_statistics("", signals, joining=self._backgrounds))
         return self._finished(signals, self._mc_statistics("_signal", signals))
@@ -76,13 +80,15 @@ class SampleBuilder:
             for name, own in samples.items()
         ]
 
-    def _yields(self, sample: str, template: Template) -> _Yields:
+    def _yields(self, sample: str, template: Template, function: Function | None) -> _Yields:
         sample, strength = template.slice_of or (sample, self.config.strength_of(self.channel, sample))
         template = _without_empty_bins(template) if template.at_values else template
         config, nominal = self.config, self._binned(sample, template.nominal)
         yields, variances = self._flat(nominal), self._flat(self.rebin(template.variances))
         in_statistics = config.in_mc_statistics(sample)
-        modifiers = list(self._factors(sample))
+        modifiers = [*self._factors(sample), *(function.modifiers if function else ())]
+        if function and function.nominal is not None:
+            yields, in_statistics, template = function.nominal, False, replace(template, variations={})
         if strength not in (None, "1"):
             modifiers.insert(
                 0, Normfactor(str(strength)) if template.slice_of else self.strengths.factor(str(strength))
@@ -106,10 +112,21 @@ class SampleBuilder:
                 in_statistics = False
             elif entry.per_bin:
                 modifiers += _shapesys(name, yields, (entry.per_bin * yields) ** 2)
+        for name, (low, high) in (function.rates if function else {}).items():
+            given_down, given_up = rates.pop(name, (1.0, 1.0))
+            modifiers.append(
+                Normsys(name, given_up * high, given_down * low)
+            )  # the shape needs its parameter
         shapes = []
         for name, variation in template.variations.items():
             up, down = map(self._flat, self._sides(name, sample, nominal, variation))
             up, down, rate_up, rate_down = split_rate(yields, up, down)
+            if variation.settings.one_sided == "mirror-apart" and rate_down != 1.0 and rate_up != 1.0:
+                up, down = (
+                    (2 * yields - down, down)
+                    if variation.up is None
+                    else (up, 2 * yields - up if variation.down is None else down)
+                )
             keep = variation.settings.keep
             if keep != "both" and not self._allows(Treatment.PART_DROPPED, name, sample):
                 keep = "both"

@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from limitflow.building.config import HistogramAnalysis
+from limitflow.building.functions.formulas import piecewise
 from limitflow.building.sections import ParameterSection
 from limitflow.formats.text_columns import read_columns
 from limitflow.foundation.arrays import Floats, Ints
@@ -80,20 +81,9 @@ def _polynomials(path: Path, channel: str, bins: int) -> list[str]:
 
 
 def _spline_weights(parameter: str, knots: list[float]) -> list[str]:
-    """Return the spline that is 1 at one knot and 0 at the others, for each. It is level beyond the ends."""
+    """Return the spline that is 1 at one knot and 0 at the others, for each."""
     coefficients = scipy.interpolate.CubicSpline(knots, np.eye(len(knots))).c
-    first, last = knots[0], knots[-1]
-    inside = f"({first} if {parameter} < {first} else {last} if {parameter} > {last} else {parameter})"
-    formulas = []
-    for own in np.moveaxis(coefficients, -1, 0):
-        pieces = []
-        for index, (a, b, c, d) in enumerate(own.T.tolist()):
-            x = f"({inside} - {knots[index]!r})"
-            after = f"({parameter} >= {knots[index]!r})" if index else "1"
-            before = f"({parameter} < {knots[index + 1]!r})" if index + 2 < len(knots) else "1"
-            pieces.append(f"{after} * {before} * ({d!r} + {x} * ({c!r} + {x} * ({b!r} + {x} * {a!r})))")
-        formulas.append(" + ".join(pieces))
-    return formulas
+    return [piecewise(parameter, knots, own) for own in np.moveaxis(coefficients, -1, 0)]
 
 
 def declared_settings(section: ParameterSection) -> Parameter:

@@ -15,7 +15,7 @@ from limitflow.inference.bounds import active_bounds
 from limitflow.inference.fitting import fit
 from limitflow.inference.intervals.minos import minos_interval
 from limitflow.inference.profile import Profile
-from limitflow.model.layout import FactorTable, FormulaTable
+from limitflow.model.layout import FactorTable
 from limitflow.results.base import finite
 from limitflow.results.diagnostics import PerChannel, Strength
 
@@ -113,7 +113,7 @@ def _split(model: Model, channels: Ints) -> Model:
     own[channels] = np.arange(count)
     cells, parameters = layout.factors.cell, layout.factors.parameter
     channel = np.searchsorted(layout.channel_start, layout.cell_bin[cells], "right") - 1
-    formulas, tape = layout.formulas, layout.formulas.tape
+    formulas = layout.formulas
     split = replace(
         layout,
         parameters=copied(layout.parameters),
@@ -122,12 +122,7 @@ def _split(model: Model, channels: Ints) -> Model:
         normsys=replace(layout.normsys, parameter=layout.normsys.parameter + count),
         histosys=replace(layout.histosys, parameter=layout.histosys.parameter + count),
         mc_statistics=replace(layout.mc_statistics, parameter=layout.mc_statistics.parameter + count),
-        formulas=FormulaTable(
-            replace(tape, left=tape.left + count, right=tape.right + count),
-            formulas.cell,
-            formulas.value + count,
-            formulas.penalty + count,
-        ),
+        formulas=formulas.after(count),
         factors=FactorTable(cells, np.where(parameters == model.poi, own[channel], parameters + count)),
     )
     data = np.concatenate([model.data[: model.bins], model.data[model.bins :][source]])

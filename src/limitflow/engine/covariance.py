@@ -29,7 +29,7 @@ class Covariance:
     """
 
     def __init__(self, model: Model, theta: Floats, data: Floats, box: Box) -> None:
-        packed = model.compiled.packed
+        packed, box = model.compiled.packed, model.with_shapes_chosen(box, theta)
         self._shared = shared = packed.shared
         self._bin = packed.local_bin[shared:]
         self._rank = _rank_in_group(self._bin)

@@ -4,6 +4,7 @@ import copy
 import hashlib
 from dataclasses import fields, replace
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -84,6 +85,13 @@ class Model:
         """Which parameters the formulas on the samples use, other than as they are."""
         formulas = self.layout.formulas
         return formulas.tape.needed_for(formulas.value[formulas.value >= len(self.names)], len(self.names))
+
+    def with_shapes_chosen(self, box: Box, theta: Floats) -> Box:
+        """Fix what has no error at a fit: each envelope's index, and the parameters of its other shapes."""
+        for envelope in self.layout.formulas.envelopes:
+            others = (own for i, own in enumerate(envelope.own_parameters) if i != theta[envelope.parameter])
+            box = box.fixing([envelope.parameter, *chain(*others)])
+        return box
 
     def is_turning(self, index: int) -> bool:
         """Say whether a formula both rises and falls in a parameter."""

@@ -57,6 +57,13 @@ class Minima:
         minima.parameters[0], minima.deviance[0] = theta, deviance
         return minima
 
+    @classmethod
+    def impossible(cls, thetas: Floats) -> "Minima":
+        """Return rows that any fit improves on."""
+        minima = cls(np.pad(thetas, [(0, 0), (0, EXTRA_COLUMNS)]))
+        minima.deviance[:] = np.inf
+        return minima
+
     def __getitem__(self, rows: Any) -> "Minima":
         return Minima(self.rows[rows])
 

@@ -5,6 +5,7 @@ from math import isnan
 
 import numpy as np
 
+from limitflow.engine.alternatives import lowest_alternative
 from limitflow.engine.likelihood import Model
 from limitflow.engine.minima import Box, Minima, Search
 from limitflow.foundation.arrays import Bools, Floats, Ints
@@ -35,6 +36,22 @@ def minimise(
     """
     held = -1 if held is None else held
     tolerance = tolerance or (TOY_TOLERANCE if search is Search.TOY else PRECISE)
+    formulas = model.layout.formulas
+    if not (formulas.envelopes or formulas.sweeps):
+        return _descend(model, data, start, box, held, search, tolerance)
+    count = max(len(np.atleast_2d(data)), len(np.atleast_2d(start)), np.size(held))
+    datasets, starts = (np.broadcast_to(part, (count, np.shape(part)[-1])) for part in (data, start))
+    holds = np.broadcast_to(held, count)
+
+    def fit(rows: Ints, starts: Floats, box: Box, search: Search) -> Minima:
+        return _descend(model, datasets[rows], starts, box, holds[rows], search, tolerance)
+
+    return lowest_alternative(fit, formulas, starts, holds, box, search)
+
+
+def _descend(
+    model: Model, data: Floats, start: Floats, box: Box, held: int | Ints, search: Search, tolerance: float
+) -> Minima:
     fits = model.compiled.minimise(data, start, box, held, tolerance, search)
     count = len(fits.rows)
     if isnan(fits.deviance[0] if count == 1 else fits.deviance.sum()):

@@ -23,7 +23,8 @@ SETTLED = 1e-5
 
 
 def pays_off(model: Model) -> bool:
-    return bool(model.compiled.packed.is_large) and len(model.names) <= MOST_PARAMETERS
+    is_smooth = not model.layout.formulas.envelopes
+    return is_smooth and bool(model.compiled.packed.is_large) and len(model.names) <= MOST_PARAMETERS
 
 
 class Neighbourhood:

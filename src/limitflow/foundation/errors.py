@@ -1,6 +1,7 @@
 """The two ways in which a call can fail."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -33,3 +34,12 @@ def check_range(
     if not inside or (whole and value % 1 != 0):
         span = f"above {low:g} and below {high:g}" if strict else f"from {low:g} to {high:g}"
         raise InputError(f"{name} must be a {'whole ' if whole else ''}number {span}, not {value:g}.")
+
+
+@contextmanager
+def about(place: str) -> Iterator[None]:
+    """Put a place before any InputError from inside the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

@@ -24,6 +24,8 @@ class Witness(Protocol):
 
     def reading(self, path: Path) -> None: ...
 
+    def stamping(self, path: Path) -> None: ...
+
     def searching(self, folder: Path, pattern: str) -> None: ...
 
     def writing(self, path: Path) -> None: ...
@@ -52,6 +54,22 @@ def note_reading(path: Path) -> Path:
     for found in _readers:
         found.append(path)
     return path
+
+
+def note_stamp(path: Path) -> str | None:
+    """Say that what follows depends on a file that is too large to digest, and return its `stamp`."""
+    if witness := _witnesses[-1]:
+        witness.stamping(path)
+    return stamp(path)
+
+
+def stamp(path: Path) -> str | None:
+    """Return what changes whenever a file does. Programs cannot set the time of the last status change."""
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
 
 
 @contextmanager

@@ -118,11 +118,12 @@ class YamlFile:
     `no`, `007` and `1.10` can be names. The schema converts them where it wants a flag or a number.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, content: Any = None) -> None:
+        """Given the `content`, there is no file, and `path` only names it in messages."""
+        self.path, self._has_lines = path, content is None
         self._lines: dict[Place, int] = {(): 1}
-        root = self._compose()
-        self.content: Any = {} if root is None else self._convert(root, ())
+        root = self._compose() if content is None else None
+        self.content: Any = content or {} if root is None else self._convert(root, ())
 
     def validate(self, schema: type[Schema], content: Any = None) -> Schema:
         """Check the whole file, or `content`, a selection of its top-level keys, against a schema."""
@@ -134,7 +135,8 @@ class YamlFile:
     def where(self, *place: str | int) -> str:
         """Name the file, the line and the keys that lead to a value."""
         keys = ".".join(str(step) for step in place if isinstance(step, str))
-        return f"{self.path}, line {self._lines[self._existing(place)]}" + (f": {keys}" if keys else "")
+        line = f", line {self._lines[self._existing(place)]}" * self._has_lines
+        return f"{self.path}{line}" + (f": {keys}" if keys else "")
 
     @contextmanager
     def blaming(self, *place: str | int) -> Iterator[None]:

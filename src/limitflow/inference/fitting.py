@@ -33,8 +33,9 @@ class BestFit(FitResult):
         extremes: Sequence[Floats] = (),
     ) -> None:
         """`extremes` are the least and greatest values in the fits at the ends of the `minos` intervals."""
-        self.model, self.box, self.intervals, self._extremes = model, box, minos, extremes
+        self.model, self.intervals, self._extremes = model, minos, extremes
         self.values, self.deviance = minimum.parameters[0], float(minimum.deviance[0])
+        self.box = model.with_shapes_chosen(box, self.values)
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> Any:
@@ -112,7 +113,8 @@ def fit(model: LoadedModel, *, minos: str | Iterable[str] = (), fix: Fix = None)
     start, box = holding(model, fix)
     minimum = minimise(model, model.data, start, box).required(model.origin, "the fit")
     if minos:
-        return _with_intervals(model, box, minimum, _minos_indices(model, box, minos))
+        indices = _minos_indices(model, model.with_shapes_chosen(box, minimum.parameters[0]), minos)
+        return _with_intervals(model, box, minimum, indices)
     return BestFit(model, box, minimum, {})
 
 

@@ -66,7 +66,7 @@ def _assemble(model: Specification, problems: Problems, elsewhere: Callable[[], 
     apply_settings(model.parameters, sets, problems)
     check_unused(model, sets, problems, elsewhere)
     pois = find_pois(model.pois, sets, order, problems)
-    formulas = FormulaValues(model.parameters, order, sets.parameters, problems)
+    formulas = FormulaValues(model.parameters, order, sets.parameters, sets.constraints, problems)
     _check_formula_sizes(samples, formulas, problems)
     if order or not can_be_built:
         problems.raise_errors()

@@ -13,7 +13,7 @@ import numpy as np
 
 from limitflow.foundation.arrays import Ints
 from limitflow.model.constraints import NORMAL, POISSON
-from limitflow.model.formula_words import spelled, substituted
+from limitflow.model.formula_words import AXIS, spelled, substituted
 from limitflow.model.layout import ParameterTable
 from limitflow.model.modifiers import FAR, Lumi, McStatistics, Modifier, Normfactor, Shapesys, Staterror
 from limitflow.model.specification import Parameter, Sample, Specification
@@ -50,7 +50,11 @@ def renamed(model: Specification, names: Mapping[str, str]) -> Specification:
     texts = {old: spelled(new) for old, new in names.items()}
 
     def setting(own: Parameter) -> Parameter:
-        formulas = [substituted(text, texts) for text in own.formulas]
+        known = texts if own.edges is None else texts | {AXIS: AXIS}
+        formulas, own = (
+            [substituted(text, known) for text in own.formulas],
+            replace(own, index=own.index and names.get(own.index, own.index)),
+        )
         return replace(own, formula=formulas[0] if isinstance(own.formula, str) else formulas or None)
 
     return replace(

@@ -43,14 +43,25 @@ def formula_factors(
 ) -> FormulaTable:
     cells: list[int] = []
     values: list[int] = []
+    is_shape: list[bool] = []
     for start, sample in zip(sample_start.tolist(), samples if formulas.values else (), strict=False):
         bins = sample.arrays.nominal.size
         for name in (*sample.arrays.names[Normfactor], *sample.arrays.names[Shapefactor]):
             if own := formulas.values.get(name):
                 cells += range(start, start + bins)
                 values += own * (bins // len(own))
+                is_shape += [name in formulas.shapes.names] * bins
     penalties = np.array(list(formulas.penalties.values()), np.int64)
-    return FormulaTable(formulas.tape, np.array(cells, np.int64), np.array(values, np.int64), penalties)
+    of_signals = {name for own in samples if own.is_signal for name in own.arrays.names[Shapefactor]}
+    return FormulaTable(
+        formulas.tape,
+        np.array(cells, np.int64),
+        np.array(values, np.int64),
+        penalties,
+        np.array(is_shape, bool),
+        formulas.shapes.envelopes(),
+        formulas.shapes.sweeps(of_signals),
+    )
 
 
 def gaussian_terms(sample_start: Ints, sets: ParameterSets) -> McTable:

@@ -2,14 +2,16 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 
 import numpy as np
 
 from limitflow.foundation.errors import InputError, suggest
 from limitflow.foundation.problems import Problems, some
-from limitflow.model.constraints import NORMAL
+from limitflow.model.constraints import NORMAL, ConstraintTable
 from limitflow.model.formula_parser import parse_formula
 from limitflow.model.layout import ParameterTable
+from limitflow.model.shapes.on_tape import TapedShapes
 from limitflow.model.specification import Parameter
 from limitflow.model.tape import Operation, TapeBuilder
 
@@ -47,9 +49,11 @@ class FormulaValues:
         settings: Mapping[str, Parameter],
         order: Iterable[str],
         parameters: ParameterTable,
+        constraints: ConstraintTable,
         problems: Problems,
     ) -> None:
         self._builder = TapeBuilder(len(parameters.names))
+        self.shapes = TapedShapes(settings, parameters, constraints, self._builder, self._value_of)
         self._known: dict[str, int] = {}
         self.values: dict[str, list[int]] = {}
         self.penalties: dict[str, int] = {}
@@ -61,11 +65,24 @@ class FormulaValues:
                 problems.error(f"its formula cannot be read: {error}", "", modifier=name)
                 self._known[name] = self._builder.constant(1.0)  # so that its users get no blame
         self.tape = self._builder.tape()
+        if self.shapes.names:
+            self._finish_shapes()
         if self.values:
             self._check_start(settings, parameters, problems)
 
+    def _finish_shapes(self) -> None:
+        """Add the envelopes' penalties, and drop the many nodes that integration has only passed through."""
+        self.penalties |= self.shapes.penalties()
+        outputs = np.array([*chain(*self.values.values()), *self.penalties.values()], np.int64)
+        self.tape, index = self._builder.tape().pruned(outputs, self._builder.inputs)
+        self.values = {name: index[own].tolist() for name, own in self.values.items()}
+        self.penalties = {name: int(index[own]) for name, own in self.penalties.items()}
+
     def _add(self, name: str, setting: Parameter) -> None:
         builder = self._builder
+        if setting.edges is not None:
+            self.values[name] = self.shapes.add(name)
+            return
         self.values[name] = [parse_formula(text, builder, self._value_of) for text in setting.formulas]
         if not isinstance(setting.formula, str):
             self._known |= {f"{name}[{index}]": value for index, value in enumerate(self.values[name])}
@@ -96,6 +113,7 @@ class FormulaValues:
         for name in undefined:
             inputs = settings[name].formula_names
             if not set(inputs) & set(undefined):
-                start = some([f"{other} = {values[self._known[other]]:g}" for other in inputs])
+                places = [self.values.get(other, [self._known[other]])[0] for other in inputs]
+                start = some([f"{other} = {values[at]:g}" for other, at in zip(inputs, places, strict=True)])
                 message = f"its formula is undefined at the start, where {start or 'it has no parameter'}"
                 problems.error(message, "Start the parameters elsewhere, or correct it.", modifier=name)

@@ -1,8 +1,9 @@
 """The language of formulas: Python's arithmetic, also in the spelling of ROOT. Nothing is ever executed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from math import log, pi
+from typing import Protocol
 
 from limitflow.foundation.errors import InputError, suggest
 from limitflow.foundation.size_limits import SizeLimit
@@ -46,9 +47,20 @@ _COMPARISONS = {
 }
 
 
-def parse_formula(formula: str, builder: TapeBuilder, value_of: Callable[[str], int]) -> int:
+class Calls(Protocol):
+    """Further functions. A call returns the index of its value."""
+
+    @property
+    def names(self) -> Sequence[str]: ...
+
+    def __call__(self, name: str, arguments: Sequence[int]) -> int: ...
+
+
+def parse_formula(
+    formula: str, builder: TapeBuilder, value_of: Callable[[str], int], calls: Calls | None = None
+) -> int:
     """Add a formula to a tape, and return its value's index. `value_of` gives that of a name, or raises."""
-    parser = _Parser(formula, builder, value_of)
+    parser = _Parser(formula, builder, value_of, calls)
     value = parser.expression()
     if parser.next.kind is not None:
         raise parser.refusal("a sign such as * or +")
@@ -58,7 +70,10 @@ def parse_formula(formula: str, builder: TapeBuilder, value_of: Callable[[str], 
 class _Parser:
     """Recursive descent, with one method for each level of precedence, from the loosest."""
 
-    def __init__(self, formula: str, builder: TapeBuilder, value_of: Callable[[str], int]) -> None:
+    def __init__(
+        self, formula: str, builder: TapeBuilder, value_of: Callable[[str], int], calls: Calls | None
+    ) -> None:
+        self._calls = calls
         self._words, self._end = words(formula), Word(None, "", len(formula))
         self._tape, self._value_of, self._depth = builder, value_of, 0
         self.next = next(self._words, self._end)
@@ -166,12 +181,15 @@ class _Parser:
         if name in ("max", "min") and len(arguments) >= 2:
             signed = tape.negative if name == "min" else int
             return signed(reduce(lambda a, b: tape.apply(Operation.MAX, a, b), map(signed, arguments)))
+        if self._calls and name in self._calls.names:
+            return self._calls(name, arguments)
         if operation := {1: _PRIMITIVES, 2: _BINARY_PRIMITIVES}.get(len(arguments), {}).get(name):
             return tape.apply(operation, *arguments)
         if name in _DEFINED and len(_DEFINED[name][0]) == len(arguments):
             return self._by_formula(_DEFINED[name][1], dict(zip(_DEFINED[name][0], arguments, strict=True)))
         if name in (known := ["max", "min", *_PRIMITIVES, *_BINARY_PRIMITIVES, *_DEFINED]):
             raise InputError(f"'{written}' cannot take {len(arguments)} argument(s). Correct the call.")
+        known += self._calls.names if self._calls else []
         raise InputError(f"'{written}' is no function. {suggest(name, known)}")
 
     def _by_formula(self, formula: str, values: dict[str, int]) -> int:

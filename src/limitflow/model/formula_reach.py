@@ -21,6 +21,8 @@ def goes_on(layout: Layout, index: int, side: int) -> bool:
     lower, upper = table.lower[index], table.upper[index]
     if not np.isfinite(bound := upper if side > 0 else lower) or not formulas.tape.operation.size:
         return True
+    if not formulas.tape.needed_for(formulas.value, table.inits.size)[index]:
+        return True
     curves = _curves(layout, index, bound + side * _BEYOND * min(upper - lower, max(abs(bound), 1.0)))
     with np.errstate(all="ignore"):
         steps = np.diff(np.clip(curves, -1e300, 1e300)).reshape(len(curves), _BEYOND.size - 1)
@@ -33,7 +35,7 @@ def stop_at_roots(layout: Layout) -> None:
     table, tape = layout.parameters, layout.formulas.tape
     if Operation.POWER not in tape.operation:
         return
-    in_formulas = tape.needed_for(layout.formulas.value, len(table.names))
+    in_formulas = tape.needed_for(layout.formulas.value[~layout.formulas.is_shape], len(table.names))
     for index in np.flatnonzero(in_formulas & (table.lower < 0.0) & (table.inits >= 0.0)).tolist():
         below, at = np.reshape(_curves(layout, index, np.array([-1e-9, 0.0])), (-1, 2)).T
         if np.isnan(below).any() and np.isfinite(at).all():

@@ -7,6 +7,9 @@ from typing import NamedTuple
 from limitflow.foundation.errors import InputError
 from limitflow.foundation.size_limits import SizeLimit
 
+#: What a shape calls the channel's axis.
+AXIS = "x"
+
 _NAME = r"[^\W\d][\w.]*(?:\[\d+\])?"
 _WORD = re.compile(
     rf"""(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)

@@ -4,7 +4,7 @@ A *bin* is one observed count. A *sample* is one sample of one channel. A *cell*
 sample. Cells are numbered sample by sample.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +61,21 @@ class FactorTable:
     parameter: Ints
 
 
+class Envelope(NamedTuple):
+    """A choice among shapes, which fits make anew."""
+
+    parameter: int  # it counts them from 0
+    shapes: tuple[str, ...]
+    own_parameters: tuple[tuple[int, ...], ...]  # of each shape, which nothing else uses
+
+
+class Sweep(NamedTuple):
+    """A parameter such as a peak's mass, which fits try at each of some places."""
+
+    parameter: int
+    places: tuple[float, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class FormulaTable:
     """The *values* are the parameters, and then the nodes of the tape."""
@@ -69,6 +84,24 @@ class FormulaTable:
     cell: Ints  # one entry per cell and formula that multiplies it
     value: Ints
     penalty: Ints  # the values whose squares add to -2 ln L
+    is_shape: Bools  # of each entry
+    envelopes: tuple[Envelope, ...]
+    sweeps: tuple[Sweep, ...]
+
+    def after(self, count: int) -> "FormulaTable":
+        """Return the same, for a model with so many more parameters at the front."""
+        envelopes = (
+            Envelope(k + count, shapes, tuple(tuple(i + count for i in own) for own in owns))
+            for k, shapes, owns in self.envelopes
+        )
+        return replace(
+            self,
+            tape=replace(self.tape, left=self.tape.left + count, right=self.tape.right + count),
+            value=self.value + count,
+            penalty=self.penalty + count,
+            envelopes=tuple(envelopes),
+            sweeps=tuple(Sweep(k + count, places) for k, places in self.sweeps),
+        )
 
 
 @dataclass(frozen=True, slots=True)

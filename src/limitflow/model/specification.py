@@ -15,7 +15,7 @@ import numpy as np
 
 from limitflow.foundation.problems import Problem
 from limitflow.model.constraints import Constraint
-from limitflow.model.formula_words import names_in
+from limitflow.model.formula_words import AXIS, names_in
 from limitflow.model.modifiers import Modifier, Numbers
 from limitflow.model.sample_arrays import Morphing, SampleArrays, sample_arrays
 
@@ -105,6 +105,11 @@ class Parameter:
     #: With a formula, or one for each bin, the name is no parameter. With a constraint too, it is a
     #: *penalty*: a Gaussian term whose datum stays as it is in toys and Asimov data.
     formula: str | Sequence[str] | None = None
+    #: With edges, the formula is a *shape*: a density in x, whose values are its fractions in these bins.
+    edges: Sequence[float] | None = None
+    is_factor: bool | None = None  # whether they are its means over the bins instead
+    bins: Sequence[int] | None = None  # those that the channel has, if not all
+    index: str | None = None  # the parameter that chooses among a list of shapes
 
     @property
     def formulas(self) -> Sequence[str]:
@@ -112,7 +117,10 @@ class Parameter:
 
     @property
     def formula_names(self) -> list[str]:
-        return list(dict.fromkeys(name for text in self.formulas for name in names_in(text)))
+        names = dict.fromkeys(name for text in self.formulas for name in names_in(text))
+        if self.edges is None:
+            return list(names)
+        return [name for name in (*names, self.index) if name and name != AXIS]
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,6 +150,7 @@ class Specification:
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of parameters, by a label
     spectra: Mapping[str, Spectrum] = field(default_factory=dict)  # that are unfolded, by sample
     parts: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the channels of each combined analysis
+    labels: Mapping[str, str] = field(default_factory=dict)  # what figures show in the place of names
     #: The pyhf workspace that it was read from, if any. A changed copy has none.
     source: dict[str, Any] | None = field(default=None, init=False)
 

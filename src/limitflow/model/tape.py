@@ -13,6 +13,7 @@ import numpy as np
 import scipy
 
 from limitflow.foundation.arrays import Bools, Floats, Ints
+from limitflow.model.faddeeva import voigt_integral
 
 
 class Operation(IntEnum):
@@ -28,18 +29,19 @@ class Operation(IntEnum):
     EQUAL = 9
     ONLY_IF = 10  # the first value where the second is true. Elsewhere 0, even in the place of a NaN
     ATAN2 = 11
+    VOIGT = 12  # see `voigt_integral`
     # These take one value.
-    EXP = 12
-    LOG = 13
-    ERF = 14
-    FLOOR = 15
-    SIN = 16
-    COS = 17
-    ASIN = 18
-    TANH = 19
+    EXP = 13
+    LOG = 14
+    ERF = 15
+    FLOOR = 16
+    SIN = 17
+    COS = 18
+    ASIN = 19
+    TANH = 20
 
 
-_FUNCTIONS: dict[int, Callable[[Any, Any], Any]] = {
+FUNCTIONS: dict[int, Callable[[Any, Any], Any]] = {
     Operation.ADD: np.add,
     Operation.SUBTRACT: np.subtract,
     Operation.MULTIPLY: np.multiply,
@@ -51,6 +53,7 @@ _FUNCTIONS: dict[int, Callable[[Any, Any], Any]] = {
     Operation.EQUAL: lambda a, b: 1.0 * (a == b),
     Operation.ONLY_IF: lambda a, b: np.where(b != 0.0, a, 0.0),
     Operation.ATAN2: np.arctan2,
+    Operation.VOIGT: voigt_integral,
     Operation.EXP: lambda a, _: np.exp(a),
     Operation.LOG: lambda a, _: np.log(a),
     Operation.ERF: lambda a, _: scipy.special.erf(a),
@@ -78,17 +81,33 @@ class Tape:
             for operation, left, right, number in zip(
                 self.operation.tolist(), self.left.tolist(), self.right.tolist(), self.number, strict=True
             ):
-                values.append(_FUNCTIONS[operation](values[left], values[right]) if operation else number)
+                values.append(FUNCTIONS[operation](values[left], values[right]) if operation else number)
         return values
 
     def needed_for(self, outputs: Ints, inputs: int) -> Bools:
         """Say on which of the inputs these values depend."""
-        needed = np.zeros(inputs + self.operation.size, bool)
-        needed[outputs] = True
+        return self._needed(outputs, inputs)[:inputs]
+
+    def _needed(self, outputs: Ints, inputs: int) -> Bools:
+        needed, left, right = (
+            [False] * (inputs + self.operation.size),
+            self.left.tolist(),
+            self.right.tolist(),
+        )
+        for value in np.ravel(outputs).tolist():
+            needed[value] = True
         for node in np.flatnonzero(self.operation)[::-1].tolist():
             if needed[inputs + node]:
-                needed[self.left[node]] = needed[self.right[node]] = True
-        return needed[:inputs]
+                needed[left[node]] = needed[right[node]] = True
+        return np.array(needed, bool)
+
+    def pruned(self, outputs: Ints, inputs: int) -> tuple["Tape", Ints]:
+        """Return only the nodes that these values need, and the new index of each value."""
+        needed = self._needed(outputs, inputs)
+        needed[:inputs] = True
+        index, kept = np.cumsum(needed) - 1, needed[inputs:]
+        left, right = (np.where(self.operation > 0, index[own], 0)[kept] for own in (self.left, self.right))
+        return Tape(self.operation[kept], left, right, self.number[kept]), index
 
     def dependents(self, inputs: int) -> list[list[int]]:
         """Return for each input the nodes that depend on it, in order."""
@@ -120,9 +139,11 @@ class TapeBuilder:
     def apply(self, operation: Operation, left: int, right: int | None = None) -> int:
         right = left if right is None else right
         a, b = self.constants.get(left), self.constants.get(right)
+        if a is None and b is None:
+            return self._node(operation, left, right, 0.0)
         if a is not None and b is not None:
             with np.errstate(all="ignore"):
-                return self.constant(float(_FUNCTIONS[operation](np.float64(a), np.float64(b))))
+                return self.constant(float(FUNCTIONS[operation](np.float64(a), np.float64(b))))
         match operation, a, b:
             case Operation.ONLY_IF, _, float():
                 return left if b else right

@@ -101,6 +101,7 @@ class Study:
     masked: tuple[str, ...] = ()  # channels that are predicted, but not fitted
     spectra: Mapping[str, Spectrum] = field(default_factory=dict)
     parts: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
     goal: Goal = "search"  # of the analysis that built it
 
     def blinded(self, channels: Iterable[str]) -> "Study":
@@ -142,6 +143,7 @@ def built_study(
         masked=last.masked,
         spectra=last.spectra,
         parts=last.parts,
+        labels=last.labels,
     )
 
 

@@ -101,6 +101,7 @@ class SignalPoint:
         """Return the model as it is read, with placeholders in its blind channels."""
         choices = self._siblings.choices
         model = self._region.specification(self._point, problems, choices.measurement, choices.poi_in_file)
+        model.labels = self._siblings.study.labels
         model.groups, model.spectra, model.parts = self.groups, self.spectra, self.parts
         model = model.with_channels(self.masked, Channel.masked) if self.masked else model
         model = choices.applied(model, problems)

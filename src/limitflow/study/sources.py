@@ -43,7 +43,7 @@ ModelSource = Annotated[
     str | os.PathLike[str] | dict[str, Any] | Specification | Study,
     Option(
         "A pyhf workspace (- for standard input), an archive or folder, HistFactory XML, a datacard, HS3, "
-        "a table of yields, or a pattern of files such as cards/{mass}.txt.",
+        "an analysis.yaml, a table of yields, or a pattern of files such as cards/{mass}.txt.",
         as_text=str,
     ),
 ]

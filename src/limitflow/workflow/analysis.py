@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -35,6 +36,7 @@ class Analysis:
     name: str
     settings: Settings
     source: ModelSection | HistogramAnalysis
+    in_memory: Mapping[Any, Any] | None = None  # the histograms that it was given as objects
 
     @property
     def file(self) -> Path:
@@ -57,6 +59,12 @@ class Analysis:
     def blind(self) -> list[str]:
         marked = self.source.blind_channels if isinstance(self.source, HistogramAnalysis) else ()
         return sorted({*self.settings.blind, *marked})
+
+    @property
+    def fill_jobs(self) -> int:
+        source = self.source
+        has_trees = isinstance(source, HistogramAnalysis) and any(map(source.is_from_trees, source.channels))
+        return self.settings.jobs.fill * has_trees
 
     @property
     def what_ifs(self) -> dict[str, WhatIf]:
@@ -150,7 +158,18 @@ def owner_of(name: str) -> str | None:
 
 def read_analysis(path: Path) -> Analysis:
     """Read an analysis.yaml, or the one in a folder."""
-    yaml = YamlFile(from_here(path / FILE_NAME if path.is_dir() else path))
+    return _checked(YamlFile(from_here(path / FILE_NAME if path.is_dir() else path)))
+
+
+def analysis_in_memory(content: Mapping[str, Any]) -> Analysis:
+    """Take the keys of an analysis.yaml as a dictionary, whose histograms may be objects."""
+    from limitflow.building.objects import without_objects
+
+    plain, histograms = without_objects(content)
+    return replace(_checked(YamlFile(Path("analysis"), plain)), in_memory=histograms)
+
+
+def _checked(yaml: YamlFile) -> Analysis:
     if not isinstance(yaml.content, dict) or not yaml.content:
         raise InputError(f"{yaml.path} holds no `key: value` lines. `limitflow init` writes a first draft.")
     schema = ModelSection if "model" in yaml.content else HistogramAnalysis

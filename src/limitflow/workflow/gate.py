@@ -8,10 +8,10 @@ from limitflow.foundation.errors import InputError, suggest
 from limitflow.inference.holding import matching
 from limitflow.present.views import lines_and_planes
 from limitflow.results.analyses import PointAnswers, Summary
-from limitflow.study.checking import check_points
 from limitflow.study.regions import Study
 from limitflow.study.signal_points import SignalPoint, signal_points
 from limitflow.workflow.analysis import Analysis
+from limitflow.workflow.checking import check_points
 from limitflow.workflow.jobs.job import name_of, named
 from limitflow.workflow.references import Paper, Theory
 

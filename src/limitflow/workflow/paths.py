@@ -25,6 +25,7 @@ class Paths:
         ]
         self.folder = folder = Path("results", name)
         self.simulation = folder / "inputs"
+        self.filled = folder / "histograms"
         self.sources = folder / "sources.json"
         self.model = folder / "model.json"
         self.points = folder / "points"

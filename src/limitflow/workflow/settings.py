@@ -69,6 +69,7 @@ class Inference(_LimitOptions):
 
 
 class Jobs(Section):
+    fill: int = Field(default=2, ge=1, le=MOST_JOBS)  # they share the files of events
     points: int = Field(default=2, ge=1, le=MOST_JOBS)
     toys: int = Field(default=0, ge=0, le=MOST_JOBS)  # none: the jobs of the points throw their own
 

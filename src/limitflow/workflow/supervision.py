@@ -47,6 +47,7 @@ class Run:
         counts = {"pilot": shares.points * bool(shares.toys), "toys": shares.toys, "points": shares.points}
         self.jobs = [
             *["simulate"] * analysis.is_demo,
+            *(f"fill_{share}" for share in range(analysis.fill_jobs)),
             *("compile", "build", "check"),
             *(f"{stage}_{share}" for stage, count in counts.items() for share in range(count)),
             *("collect", "diagnostics", "look_elsewhere", "verify", "changes"),

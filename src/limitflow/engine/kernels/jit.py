@@ -76,7 +76,9 @@ def _fingerprint() -> str:
     digest = hashlib.sha256(f"{numba.__version__} {binding.get_host_cpu_name()}".encode())
     digest.update(binding.get_host_cpu_features().flatten().encode())
     kernels = Path(__file__).parent
-    constants = [kernels / f"../../model/{name}.py" for name in ("constraints", "interpolation", "tape")]
+    constants = [
+        kernels / f"../../model/{name}.py" for name in ("constraints", "faddeeva", "interpolation", "tape")
+    ]
     for source in (*sorted(kernels.glob("*.py")), kernels / "../minima.py", *constants):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:12]

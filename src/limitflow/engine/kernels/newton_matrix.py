@@ -86,7 +86,9 @@ def _choose_dense(model: PackedModel, work: Work, damping: float) -> None:
     matrix, derivatives, dense = work.matrix, work.derivatives, 0
     for k in range(model.shared):
         own = work.objective.constraint_curvature[k]
-        matrix.diagonal[k] = max(abs(own + derivatives.interpolation_curvature[k]), LEAST_CURVATURE * own)
+        # A shape's parameters are so correlated that their own curvatures, without the mixed ones, mislead.
+        curvature = 0.0 if model.is_free_in_shape[k] else derivatives.interpolation_curvature[k]
+        matrix.diagonal[k] = max(abs(own + curvature), LEAST_CURVATURE * own)
         matrix.diagonal[k] += damping * damping_scale(work, k)
         matrix.inverse_diagonal[k] = 0.0
         if work.step.is_pinned[k]:

@@ -5,6 +5,7 @@ from math import erf, pi
 import numpy as np
 
 from limitflow.engine.kernels.jit import kernel
+from limitflow.model.faddeeva import COEFFICIENTS, SCALE, TERMS
 from limitflow.model.tape import Operation
 
 #: A root's slope is infinite at zero. It is taken this far from there.
@@ -35,6 +36,8 @@ def expand(operation: int, a: float, b: float) -> Expansion:
         r = a * a + b * b
         twist = 2.0 * a * b / (r * r)
         return np.arctan2(a, b), b / r, -a / r, -twist, (a * a - b * b) / (r * r), twist
+    if operation == Operation.VOIGT:
+        return _voigt(a, b)
     if operation < Operation.EXP:
         is_true = (
             a > b if operation == Operation.GREATER else a >= b if operation == Operation.AT_LEAST else a == b
@@ -53,6 +56,21 @@ def _power(a: float, b: float) -> Expansion:
     lower, logarithm = base_power / base, np.log(abs(base))
     mixed = lower * (1.0 + b * logarithm)
     return f, b * lower, f * logarithm, b * (b - 1.0) * lower / base, mixed, f * logarithm * logarithm
+
+
+@kernel
+def _voigt(x: float, y: float) -> Expansion:
+    """The integral's derivative is w, and w' = 2i / √π - 2zw."""
+    below = complex(SCALE + y, -x)
+    inverse = below.conjugate() * (1.0 / (x * x + below.real * below.real))
+    ratio, series, integrated = 2.0 * SCALE * inverse - 1.0, 0j, 0j
+    for n in range(TERMS, 0, -1):
+        series = series * ratio + COEFFICIENTS[n - 1]
+        integrated = (integrated + COEFFICIENTS[n - 1] / n) * ratio
+    w = inverse * (1.0 / np.sqrt(pi) + 2.0 * inverse * series)
+    slope = 2j / np.sqrt(pi) - 2.0 * complex(x, y) * w
+    value = integrated.imag / SCALE + np.arctan2(x, below.real) / np.sqrt(pi)
+    return value, w.real, -w.imag, slope.real, -slope.imag, -slope.real
 
 
 @kernel

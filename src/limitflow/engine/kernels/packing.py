@@ -101,6 +101,7 @@ class PackedModel(Struct):
     root_factor: Ints  # one entry for each of their roots
     root_alpha: Floats
     # How to solve.
+    is_free_in_shape: Ints  # (parameters,)
     in_bin_space: int  # whether it is cheaper to factor over the bins than over the parameters
     is_large: int  # see LARGE_MATRIX
     # The search for other minima.
@@ -156,6 +157,8 @@ def pack(layout: Layout) -> PackedModel:
         is_logarithmic=morphing.is_logarithmic,
         dependent_start=np.cumsum([0, *map(len, dependents[:shared])]),
         dependent=np.fromiter(chain.from_iterable(dependents), np.int64),
+        is_free_in_shape=formulas.tape.needed_for(formulas.value[formulas.is_shape], parameters)
+        & ~constraints.is_constrained,
         in_bin_space=int(bins < np.count_nonzero(constraints.is_continuous[:shared])),
         is_large=int(min(bins, shared) > LARGE_MATRIX),
         **normsys,

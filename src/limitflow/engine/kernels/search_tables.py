@@ -83,7 +83,12 @@ def _turning(layout: Layout, inputs: Ints) -> tuple[Ints, Floats]:
     table, constraints, formulas = layout.parameters, layout.constraints, layout.formulas
     span = np.minimum(table.upper - table.lower, UNBOUNDED_SPAN * np.maximum(np.abs(table.inits), 1.0))
     span = np.where(constraints.is_continuous, np.minimum(span, CONSTRAINED_SPAN * constraints.width), span)
-    inputs = inputs[~constraints.is_count[inputs]]
+    # Nearly every bin of a shape turns, and no valley comes of it. Peaks have their sweeps.
+    penalties = formulas.penalty[: formulas.penalty.size - len(formulas.envelopes)]
+    outputs = np.append(formulas.value[~formulas.is_shape], penalties)
+    inputs = inputs[(formulas.tape.needed_for(outputs, span.size) & ~constraints.is_count)[inputs]]
+    if not inputs.size:
+        return inputs, np.empty(0)
     if inputs.size * formulas.tape.operation.size > _MOST_TRIED:
         return inputs, span[inputs]
     # The others stand a little off their starts, where a factor of zero could hide a turn.
@@ -93,7 +98,7 @@ def _turning(layout: Layout, inputs: Ints) -> tuple[Ints, Floats]:
         thetas[k] = np.full((inputs.size, _PROBES.size), others[k])
         thetas[k][row] = np.clip(table.inits[k] + span[k] * _PROBES, table.lower[k], table.upper[k])
     values, turns = formulas.tape.values(thetas), np.zeros(inputs.size, bool)
-    for value in (values[own] for own in {*formulas.value.tolist(), *formulas.penalty.tolist()}):
+    for value in (values[own] for own in set(outputs.tolist())):
         if np.ndim(value):
             with np.errstate(all="ignore"):
                 steps, noise = np.diff(value), 1e-12 * np.abs(value[:, 1:])

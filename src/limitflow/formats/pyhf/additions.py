@@ -45,6 +45,10 @@ def extend(definitions: dict[str, Any]) -> None:
         "constraint": {"enum": [*(kind.name for kind in CONSTRAINTS.values()), NO_CONSTRAINT]},
         "asymmetry": _list(_NUMBER),
         "formula": {"type": ["string", "array"], "minLength": 1, "minItems": 1, "items": _TEXT},
+        "edges": _list(_NUMBER),
+        "is_factor": _FLAG,
+        "bins": _list({"type": "integer"}),
+        "index": _TEXT,
     }
     poi = _object(name=_TEXT, background_only=_NUMBER, nominal=_NUMBER) | {"required": ["name"]}
     definitions["config"]["properties"]["pois"] = _list(poi)

@@ -58,7 +58,7 @@ class _Approximation:
         self.controls: list[Channel] = []
         problems, parameters = Problems(layout.origin), layout.parameters
         order = formulas_in_use(model.parameters, modifier_names(model.samples), problems)[0]
-        self._formulas = FormulaValues(model.parameters, order, parameters, problems)
+        self._formulas = FormulaValues(model.parameters, order, parameters, layout.constraints, problems)
         self._index = {name: index for index, name in enumerate(parameters.names)}
         self._centres, self._widths = layout.constraints.estimates()
         self._as_normsys: set[str] = set()

@@ -95,6 +95,7 @@ class RootFiles:
     def __init__(self, on_old_cycle: Callable[[str], None] | None = None) -> None:
         self._on_old_cycle = on_old_cycle
         self._listed_first: dict[Path, dict[str, Any]] = {}
+        self._provided: dict[Path, dict[str, None]] = {}
         self._open: dict[Path, Any] = {}
         self._keys: dict[Path, dict[str, Any]] = {}
         self._histograms: dict[tuple[Path, str], Histogram] = {}
@@ -108,6 +109,8 @@ class RootFiles:
 
     def names(self, path: Path) -> KeysView[str]:
         """Return `folder/name` for every TH1, TH2 and TH3 in a file."""
+        if path in self._provided and not path.is_file():
+            return self._provided[path].keys()
         if path not in self._keys:
             self._file(path)
         return self._keys[path].keys()
@@ -117,6 +120,12 @@ class RootFiles:
         if (path, name) not in self._histograms:
             self._histograms[path, name] = self._read(path, name)
         return self._histograms[path, name]
+
+    def provide(self, path: Path, name: str, histogram: Histogram) -> None:
+        """Have a histogram that is in no file answer to this place."""
+        _check_finite(histogram.contents, "content", histogram.origin)
+        self._histograms[path, name] = histogram
+        self._provided.setdefault(path, {})[name] = None
 
     def _file(self, path: Path) -> Any:
         import uproot
@@ -130,7 +139,7 @@ class RootFiles:
             raise InputError(f"{path}: no such ROOT file. {hint}")
         if len(self._open) >= _OPEN_AT_ONCE:
             self._open.pop(next(iter(self._open))).close()
-        with _blaming(str(path)):
+        with blaming(str(path)):
             top = uproot.open(path, handler=uproot.MemmapSource, object_cache=None, array_cache=None)
             self._open[path] = top
             if top.file.fEND > path.stat().st_size:
@@ -142,9 +151,11 @@ class RootFiles:
         return top
 
     def _read(self, path: Path, name: str) -> Histogram:
+        if path in self._provided and not path.is_file():
+            raise MissingHistogram(f"there is no histogram '{name}'. {suggest(name, self._provided[path])}")
         top, origin = self._file(path), f"{path}:{name}"
         if name.partition(";")[0] not in self._keys[path]:
-            with _blaming(origin):
+            with blaming(origin):
                 kind = top.classnames(cycle=False).get(name)
             problem = f"'{name}' is a {kind}, not a TH1, TH2 or TH3" if kind else f"no histogram '{name}'"
             raise MissingHistogram(f"{path}: {problem}. {suggest(name, self._keys[path])}")
@@ -155,7 +166,7 @@ class RootFiles:
             key = first
             self._on_old_cycle(f"{path.name}:{name};{key.fCycle}")
         SizeLimit.HISTOGRAM_SIZE.enforce(key.data_uncompressed_bytes, origin)
-        with _blaming(origin):
+        with blaming(origin):
             found = key.get()
             axes = found.axes
             histogram = Histogram(
@@ -232,12 +243,13 @@ def _histogram_keys(folder: Any, prefix: str) -> Iterator[tuple[str, Any]]:
 
 
 @contextmanager
-def _blaming(origin: str) -> Iterator[None]:
+def blaming(origin: str) -> Iterator[None]:
     """Damaged bytes make uproot and the decompressors raise errors of any type."""
     try:
         yield
     except Exception as error:
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        kind = "Parquet" if ".parquet" in origin else "ROOT"
         raise InputError(
-            f"{origin} is damaged or is not in ROOT's format ({reason}). Copy or produce the file again."
+            f"{origin} is damaged or is not in {kind}'s format ({reason}). Copy or produce the file again."
         ) from error

@@ -20,6 +20,8 @@ from limitflow.inference.statistics import Statistic
 
 #: Where a formula turns, so many values are tested, up to so many times the first limit.
 _TURN_PROBES, _TURNS_WITHIN = 40, 1000.0
+#: The same where an envelope has further shapes.
+_ENVELOPE_PROBES = 10, 4.0
 
 
 def distances(roots: Floats, q_asimov: float, statistic: Statistic) -> Floats:
@@ -94,13 +96,14 @@ def observed_limit(tested: Hypotheses, alpha: float, *, ratio: bool = True) -> f
 def _outermost(tested: Hypotheses, limit: float, depth: Callable[[float], float]) -> float:
     """Return the value above which all is excluded, which is where `depth` is positive.
 
-    A formula that turns back can leave allowed values above the first limit, even up to the POI's bound.
+    A formula that turns back, or an envelope's other shape, can leave allowed values above the first limit.
     """
     model, upper = tested.model, float(tested.box.upper[tested.model.poi])
-    if limit >= upper or not model.is_turning(model.poi):
+    if limit >= upper or not (model.is_turning(model.poi) or model.layout.formulas.envelopes):
         return limit if limit < upper else inf
-    top = min(upper - tested.null, _TURNS_WITHIN * (limit - tested.null))
-    mus = tested.null + np.geomspace(min(1.02 * (limit - tested.null), top), top, _TURN_PROBES)
+    probes, within = (_TURN_PROBES, _TURNS_WITHIN) if model.is_turning(model.poi) else _ENVELOPE_PROBES
+    top = min(upper - tested.null, within * (limit - tested.null))
+    mus = tested.null + np.geomspace(min(1.02 * (limit - tested.null), top), top, probes)
     depths = np.array([min(depth(mu), 1e6) for mu in mus])
     for i in np.flatnonzero(
         (depths[1:-1] < depths[:-2]) & (depths[1:-1] < depths[2:]) & (depths[1:-1] > 0.0)
@@ -112,8 +115,10 @@ def _outermost(tested: Hypotheses, limit: float, depth: Callable[[float], float]
     if not (allowed := np.flatnonzero(depths <= 0.0)).size:
         return limit
     last = allowed[-1]
+    if last < mus.size - 1:
+        return float(scipy.optimize.brentq(depth, mus[last], mus[last + 1], rtol=1e-5))
     return (
         inf
-        if last == mus.size - 1
-        else float(scipy.optimize.brentq(depth, mus[last], mus[last + 1], rtol=1e-5))
+        if model.is_turning(model.poi) or mus[last] >= upper
+        else _outermost(tested, mus[last] / 1.02, depth)
     )

@@ -36,6 +36,16 @@ def simulate(job: Job) -> None:
     job.say(f"simulated histograms are in {job.paths.simulation}")
 
 
+def fill(job: Job) -> None:
+    from limitflow.building.reading import checked_sources
+    from limitflow.building.trees.plan import FillPlan
+
+    analysis = job.analysis
+    assert not isinstance(analysis.source, ModelSection) and job.share is not None
+    plan = FillPlan(*checked_sources(analysis.source, analysis.folder, analysis.blind))
+    plan.keep(job.paths.filled, job.share, analysis.fill_jobs)
+
+
 def build(job: Job) -> None:
     analysis = job.analysis
     with logged() as said:
@@ -63,6 +73,8 @@ def build_now(file: AnalysisFile = None, *, keep_edits: bool = False) -> str:
     with analysis.lock():
         if analysis.is_demo:
             run_job(simulate, analysis, "simulate")
+        for share in range(analysis.fill_jobs):
+            run_job(fill, analysis, "fill", share=share)
         study, _, update = _plan(analysis, keep_edits=keep_edits)
         _store(Receipts(analysis), update)
     lines = [f"Note: {note}" for note in study.notes]
@@ -75,7 +87,7 @@ def _plan(analysis: Analysis, *, keep_edits: bool = False) -> tuple[Study, list[
     folder = analysis.paths.workspaces
     with files_read() as read:
         study = replace(read_source(analysis), goal=analysis.goal)
-    files = [path for path in dict.fromkeys(read) if path.is_file()]
+    files = [path for path in dict.fromkeys(read) if path.is_file() and path.parent != analysis.paths.filled]
     if inside := [path for path in files if path.resolve().is_relative_to(folder.resolve())]:
         raise InputError(
             f"{analysis.yaml.path}: {some(inside, 1)} lies in {folder}, which this analysis writes to. "
@@ -100,7 +112,9 @@ def read_source(analysis: Analysis, within: tuple[Path, ...] = ()) -> Study:
     if not isinstance(source, ModelSection):
         from limitflow.building.build import build_study
 
-        return build_study(source, analysis.folder, blind=analysis.blind)
+        return build_study(
+            source, analysis.folder, analysis.blind, store=analysis.paths.filled, in_memory=analysis.in_memory
+        )
     if len(source.model) > 1:
         parts = _parts(
             analysis, [analysis.path(name) for name in source.model], (*within, analysis.file.resolve())

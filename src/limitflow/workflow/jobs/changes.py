@@ -1,6 +1,7 @@
 """What each treatment of the histograms does to the expected limit, or to the expected error."""
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,7 +34,9 @@ def changes(job: Job) -> None:
     analysis, rows = job.analysis, []
     options: dict[str, Any] = {"blind": analysis.blind, "cl": analysis.settings.inference.cl}
     if isinstance(analysis.source, HistogramAnalysis) and analysis.goal != "background-only":
-        rows = measure_changes(analysis.source, analysis.folder, **options, choices=analysis.choices)
+        rows = measure_changes(
+            analysis.source, analysis.folder, **options, choices=analysis.choices, store=job.paths.filled
+        )
     made = provenance(
         read_record(job.paths.sources)["provenance"]["inputs"], options | analysis.choices.given
     )
@@ -48,6 +51,7 @@ def measure_changes(
     blind: Collection[str] = (),
     cl: float = 0.95,
     choices: Choices | None = None,
+    store: Path | None = None,
 ) -> list[dict[str, Any]]:
     """Return the median expected limit with and without each change, at the first, middle and last point.
 
@@ -55,16 +59,17 @@ def measure_changes(
     The limits are asymptotic, so that toy noise hides no small effect. One is None if the model has
     no limit, as when merged bins were all that kept a prediction above zero.
     """
-    inputs, ledger = read_inputs(config, folder, blind), Ledger()
+    inputs, ledger = read_inputs(config, folder, blind, store=store), Ledger()
     points = dict(_spread(list(config.signal_points.items())))
     build_points(config, inputs, ledger, config.signal_points)
     comparisons = []
     if groups := _groups(ledger.sentences()):
         as_built = _expected(build_points(config, inputs, Ledger(), points), cl, choices)
-        comparisons = [
-            (text, as_built, _expected(build_points(config, inputs, Ledger(changes), points), cl, choices))
-            for text, changes in groups.items()
-        ]
+        for text, changes in groups.items():
+            without = dict.fromkeys(as_built)
+            with suppress(InputError):  # a shape need not hold beyond its range
+                without = _expected(build_points(config, inputs, Ledger(changes), points), cl, choices)
+            comparisons.append((text, as_built, without))
     comparisons += [
         (text, _expected(interpolated, cl, choices), _expected(simulated, cl, choices))
         for text, interpolated, simulated in _interpolation_checks(config, inputs)
@@ -88,11 +93,13 @@ def _groups(sentences: Mapping[Change, str]) -> dict[str, list[Change]]:
 
 def _interpolation_checks(config: HistogramAnalysis, inputs: Inputs) -> Iterator[tuple[str, Study, Study]]:
     """Interpolation cannot be undone. It is tried on simulated masses instead, across twice the usual gap."""
-    for mass in _spread(sorted(config.simulated_masses, key=coordinate)[1:-1]):
+    for mass in _spread(sorted(config.simulated_masses, key=coordinate)[1:-1] if config.masses else []):
         others = [index for index, other in enumerate(config.simulated_masses) if other != mass]
         sparse = config.model_copy(update={"simulated_masses": [config.simulated_masses[i] for i in others]})
         channels = {
-            name: replace(own, signals={key: [each[i] for i in others] for key, each in own.signals.items()})
+            name: replace(
+                own, signals={key: [each[i % len(each)] for i in others] for key, each in own.signals.items()}
+            )
             for name, own in inputs.channels.items()
         }
         point: dict[str, Coordinates] = {point_name({"mass": mass}): {"mass": mass}}

@@ -3,9 +3,9 @@
 from limitflow.foundation.problems import some
 from limitflow.results.base import plain
 from limitflow.results.provenance import provenance
-from limitflow.study.checking import check_points
 from limitflow.study.rebuilding import edited_files
 from limitflow.study.store import read_stored
+from limitflow.workflow.checking import check_points
 from limitflow.workflow.jobs.job import Job, name_of
 from limitflow.workflow.reruns.records import read_record, write_record
 

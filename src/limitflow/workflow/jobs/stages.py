@@ -18,7 +18,16 @@ from limitflow.workflow.jobs import (
 from limitflow.workflow.jobs.job import run_job
 
 _WORK = (
-    *(build.simulate, build.build, check.check, points.compile, points.pilot, points.toys, points.points),
+    *(
+        build.simulate,
+        build.fill,
+        build.build,
+        check.check,
+        points.compile,
+        points.pilot,
+        points.toys,
+        points.points,
+    ),
     *(
         collect.collect,
         diagnostics.diagnostics,

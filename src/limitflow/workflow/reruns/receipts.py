@@ -15,7 +15,7 @@ import orjson
 from pydantic_core import to_json
 
 from limitflow.foundation.digests import digest
-from limitflow.foundation.files import find, witnessed, write_file
+from limitflow.foundation.files import find, stamp, witnessed, write_file
 from limitflow.results.provenance import code_digest
 from limitflow.workflow.analysis import Analysis
 from limitflow.workflow.reruns.file_digests import FileDigests
@@ -28,6 +28,7 @@ class Receipt:
     code: str
     settings: dict[str, str] = field(default_factory=dict)  # by the attribute of the analysis
     files: dict[str, str | None] = field(default_factory=dict)  # None if it was looked for, and absent
+    stamps: dict[str, str | None] = field(default_factory=dict)  # of the files of events
     searches: dict[str, dict[str, str]] = field(default_factory=dict)  # by folder and pattern
     outputs: dict[str, str | None] = field(default_factory=dict)
 
@@ -53,6 +54,7 @@ class Receipts:
         return (
             all(self.setting(name) == known for name, known in receipt.settings.items())
             and all(self.search(folder, pattern) == known for folder, pattern, known in searches)
+            and all(stamp(Path(name)) == known for name, known in receipt.stamps.items())
             and all(self.digests.of(Path(name)) == known for name, known in files.items())
         )
 
@@ -91,6 +93,9 @@ class Recorder:
     def reading(self, path: Path) -> None:
         if str(path) not in self.receipt.files:  # before it is read, so that a change meanwhile is seen
             self.receipt.files[str(path)] = self._receipts.digests.of(path)
+
+    def stamping(self, path: Path) -> None:
+        self.receipt.stamps.setdefault(str(path), stamp(path))
 
     def searching(self, folder: Path, pattern: str) -> None:
         known = self.receipt.searches.setdefault(str(folder), {})

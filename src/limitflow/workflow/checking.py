@@ -20,7 +20,6 @@ from limitflow.study.choices import (
     Starts,
     Strengths,
 )
-from limitflow.study.loading import points_of
 from limitflow.study.signal_points import SignalPoint
 from limitflow.study.sources import (
     BlindChannels,
@@ -35,6 +34,7 @@ from limitflow.study.sources import (
     RatesFromHistograms,
     RegionNames,
 )
+from limitflow.workflow.loading import points_of
 
 
 @public

@@ -1,7 +1,10 @@
 """From any MODEL to models that are ready to fit, one for each signal point."""
 
+import logging
+import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from limitflow.engine import Model
 from limitflow.foundation.errors import InputError
@@ -20,6 +23,7 @@ from limitflow.study.choices import (
     Starts,
     Strengths,
 )
+from limitflow.study.regions import Study
 from limitflow.study.signal_points import SignalPoint, signal_points
 from limitflow.study.sources import (
     BlindChannels,
@@ -36,6 +40,9 @@ from limitflow.study.sources import (
     RegionNames,
     read_study,
 )
+
+if TYPE_CHECKING:
+    from limitflow.workflow.analysis import Analysis
 
 
 @public
@@ -113,8 +120,41 @@ def load_points(
 
 def points_of(options: Mapping[str, Any]) -> list[SignalPoint]:
     """Return the points, given all arguments of `load`."""
-    study = read_study(options["source"], Reading(*(options[name] for name in Reading._fields)))
-    return signal_points(study, options["point"], Choices(*(options[name] for name in Choices._fields)))
+    return signal_points(*study_of(options))
+
+
+def study_of(options: Mapping[str, Any]) -> tuple[Study, PointNames, Choices]:
+    """Return the arguments of `signal_points`. What is given here wins over an analysis.yaml."""
+    source, point = options["source"], options["point"]
+    choices = Choices(*(options[name] for name in Choices._fields))
+    if _is_analysis(source):
+        from limitflow.workflow.jobs.build import read_source
+
+        analysis = _analysis(source)
+        source, point = read_source(analysis), point or analysis.point
+        choices = analysis.choices._replace(**choices.given)
+    return read_study(source, Reading(*(options[name] for name in Reading._fields))), point, choices
+
+
+def _is_analysis(source: Any) -> bool:
+    if isinstance(source, dict):
+        is_workspace = not source.keys().isdisjoint(("measurements", "observations", "distributions"))
+        return not is_workspace and not source.keys().isdisjoint(("signal", "backgrounds", "model"))
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in (".yaml", ".yml")
+
+
+def _analysis(source: Any) -> "Analysis":
+    from limitflow.workflow.analysis import analysis_in_memory, owner_of, read_analysis
+
+    analysis = analysis_in_memory(source) if isinstance(source, dict) else read_analysis(Path(source))
+    if analysis.settings.hide_pois:
+        raise InputError(
+            f"{analysis.yaml.where('hide_pois')}: this would show the POIs. Use `limitflow run`."
+        )
+    if not isinstance(source, dict) and owner_of(analysis.name) == analysis.identity:
+        message = "%s is built anew. For the model as it stands, with any hand edits, give %s."
+        logging.getLogger("limitflow").warning(message, source, analysis.paths.workspaces)
+    return analysis
 
 
 def only_point(points: Sequence[SignalPoint]) -> SignalPoint:

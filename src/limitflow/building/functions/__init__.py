@@ -1,0 +1,1 @@
+"""Samples that are functions of the channel's axis."""

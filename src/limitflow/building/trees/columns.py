@@ -1,0 +1,120 @@
+"""Formulas on a chunk of events. A branch holds one number for each event, or a collection of them."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from limitflow.foundation.arrays import Bools, Floats, Ints
+from limitflow.foundation.errors import InputError
+from limitflow.model.formula_graph import Graph, Leaf
+from limitflow.model.tape import FUNCTIONS, Operation
+
+_ELEMENT = re.compile(r"(?P<branch>.*)\[(?P<index>\d+)\]")
+
+
+class Column(NamedTuple):
+    values: Floats
+    sizes: Ints | None = None  # of a collection, whose values are laid end to end
+    lacking: Bools | None = None  # the events that do not have an element which the values need
+
+
+class EventFormulas:
+    """Parses them into one graph, so that what they have in common is worked out once."""
+
+    names = ("len", "count", "sum", "any", "all", "max", "min")
+
+    def __init__(self) -> None:
+        self.graph, self.roots = Graph(), dict[str, int]()
+
+    def add(self, formula: str) -> list[str]:
+        """Return the branches that it needs."""
+        try:
+            if formula not in self.roots:
+                self.roots[formula] = self.graph.add(formula, calls=self)
+        except InputError as error:
+            raise InputError(f"the formula '{formula}' cannot be read: {error}") from None
+        return list(dict.fromkeys(map(branch_of, self.graph.names(self.roots[formula]))))
+
+    def __call__(self, name: str, arguments: Sequence[int]) -> int:
+        if len(arguments) != 1:
+            raise InputError(f"'{name}' takes one collection, as in {name}(jet_pt). Correct the call.")
+        return self.graph.leaf(name, arguments[0])
+
+    def on(self, branches: Mapping[str, Column], events: int) -> Callable[[str], Column]:
+        """Return what gives a formula's value for each of these events."""
+        known: dict[int, Any] = {}
+
+        def of_leaf(leaf: Leaf) -> Column:
+            if leaf.argument is not None:
+                return _reduced(leaf.name, value(leaf.argument))
+            found = _ELEMENT.fullmatch(leaf.name)
+            return _element(branches[found["branch"]], int(found["index"])) if found else branches[leaf.name]
+
+        def value(node: int) -> Column:
+            return _column(self.graph.value(node, of_leaf, _apply, known))
+
+        def evaluate(formula: str) -> Column:
+            try:
+                values, sizes, lacking = value(self.roots[formula])
+                if sizes is not None:
+                    raise InputError(
+                        "it has several values in an event. Pick one, as in pt[0], or use sum or any."
+                    )
+            except InputError as error:
+                raise InputError(f"in '{formula}', {error}") from None
+            return Column(np.broadcast_to(values, events), None, lacking)
+
+        return evaluate
+
+
+def branch_of(name: str) -> str:
+    return found["branch"] if (found := _ELEMENT.fullmatch(name)) else name
+
+
+def _column(value: Any) -> Column:
+    return value if isinstance(value, Column) else Column(np.asarray(value))
+
+
+def _either(first: Bools | None, second: Bools | None) -> Bools | None:
+    return first if second is None or second is first else second if first is None else first | second
+
+
+def _apply(operation: Operation, left: Any, right: Any) -> Column:
+    sides = _column(left), _column(right)
+    first, second = (own.sizes for own in sides)
+    sizes = second if first is None else first
+    if not (first is None or second is None or first is second or np.array_equal(first, second)):
+        raise InputError("two collections of different lengths meet. Reduce each by itself, as with sum.")
+    a, b = (
+        np.repeat(own.values, sizes)
+        if sizes is not None and own.sizes is None and own.values.ndim
+        else own.values
+        for own in sides
+    )
+    with np.errstate(all="ignore"):
+        return Column(FUNCTIONS[operation](a, b), sizes, _either(sides[0].lacking, sides[1].lacking))
+
+
+def _element(column: Column, index: int) -> Column:
+    if column.sizes is None:
+        raise InputError("a branch with one value for each event has an index. Remove that.")
+    has, values = column.sizes > index, np.zeros(column.sizes.size)
+    values[has] = column.values[(np.cumsum(column.sizes) - column.sizes)[has] + index]
+    return Column(values, None, _either(column.lacking, ~has))
+
+
+def _reduced(name: str, column: Column) -> Column:
+    values, sizes, lacking = column
+    if sizes is None:
+        raise InputError(f"'{name}' is given one value for each event, and needs a collection. Correct it.")
+    if name == "len":
+        return Column(sizes.astype(float), None, lacking)
+    has, results = sizes > 0, np.zeros(sizes.size)
+    reduction = {"max": np.maximum, "min": np.minimum}.get(name, np.add)
+    terms = values if name in ("sum", "max", "min") else 1.0 * (values != 0.0)
+    results[has] = reduction.reduceat(terms, (np.cumsum(sizes) - sizes)[has])
+    if name in ("any", "all"):
+        results[:] = results > 0.0 if name == "any" else results == sizes
+    return Column(results, None, _either(lacking, ~has) if name in ("max", "min") else lacking)

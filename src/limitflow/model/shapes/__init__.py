@@ -1,0 +1,1 @@
+"""Functions of a channel's axis, integrated over its bins."""
