@@ -4,7 +4,7 @@ name: cms_dijet
 histograms: ../../../shared/data/cms_dijet/dijet.root:{channel}/{sample}
 channels:
   SR: {axis: "Dijet mass [GeV]"}
-masses: {from: 2000, to: 6950, step: 50}
+masses: {first: 2000, last: 6950, step: 50}
 
 parameters: [p1, p2, p3]
 signal:

@@ -4,7 +4,7 @@ name: diphoton
 data: ../../../shared/data/diphoton_trees/data_part1.root:data_Tag0
 channels:
   Tag0: {observable: CMS_hgg_mass, bins: {n: 320, from: 100, to: 180}, axis: "Diphoton mass [GeV]"}
-masses: {from: 110, to: 150, step: 2.5}
+masses: {first: 110, last: 150, step: 2.5}
 
 poi: r
 parameters:

@@ -22,6 +22,7 @@ from .diagnostics.yields import yields as yields
 from .engine.likelihood import Model as Model
 from .foundation.errors import ComputationError as ComputationError
 from .foundation.errors import InputError as InputError
+from .inference.calibration.bias import bias as bias
 from .inference.calibration.coverage import coverage as coverage
 from .inference.calibration.ensembles import ensemble as ensemble
 from .inference.discovery import significance as significance

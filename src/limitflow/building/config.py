@@ -34,6 +34,7 @@ from limitflow.foundation.problems import some
 from limitflow.foundation.yaml_files import OneOrMore, Place, as_list, problem_at
 from limitflow.model.formula_words import names_in
 from limitflow.model.shapes.named import NAMES
+from limitflow.model.specification import WINDOW
 
 #: A signal point: the text that stands for each axis in histogram names. Empty for backgrounds.
 Coordinates: TypeAlias = dict[str, str]
@@ -42,8 +43,6 @@ Entry = TypeVar("Entry")
 
 MC_STATISTICS = "MC statistics"
 MASS = "mass"
-#: What the name of a channel's blind window ends in.
-WINDOW = "_window"
 
 
 def for_channel(entries: Mapping[str, Entry], channel: str, default: Entry | None = None) -> Entry:

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from limitflow.building.config import WINDOW
 from limitflow.foundation.arrays import Bools, Floats, Ints
 from limitflow.foundation.errors import InputError
 from limitflow.model.modifiers import Modifier
-from limitflow.model.specification import Channel, Parameter, Sample
+from limitflow.model.specification import WINDOW, Channel, Parameter, Sample
 
 
 def window_bins(channel: str, window: tuple[float, float], axes: Sequence[Floats]) -> Bools:

@@ -26,6 +26,7 @@ COMMANDS: dict[str, tuple[str, Callable[[ModuleType], click.Command]]] = {
     "region": ("Give a confidence region.", lambda b: b.on_points(lf.region)),
     "coverage": ("Measure a method's coverage on toys.", lambda b: b.on_points(lf.coverage)),
     "ensemble": ("Measure the bias and the pulls of the POI.", lambda b: b.on_points(lf.ensemble)),
+    "bias": ("Generate with one background shape, fit with another.", lambda b: b.on_points(lf.bias)),
     "findings": ("Say what stands out in the fit.", lambda b: b.on_points(lf.findings)),
     "pulls": ("List pulls and constraints.", lambda b: b.on_points(lf.pulls)),
     "correlations": ("List the correlations that matter.", lambda b: b.on_points(lf.correlations)),

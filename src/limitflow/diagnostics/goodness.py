@@ -63,6 +63,8 @@ def gof(
     freedom = max(bins.size - int(np.count_nonzero(free[acting])) + resting, 0)
 
     statistic = max(float(model.deviance(best.values, _without_fixed_terms(best, model.data))[0]), 0.0)
+    costs = sum(own.costs[int(best.values[own.parameter])] for own in layout.formulas.envelopes)
+    statistic = max(statistic - costs, 0.0)
     formula = _chi_bar_squared(statistic, least, freedom) if freedom else None
     answer: dict[str, Any] = {
         "statistic": statistic,
@@ -74,7 +76,7 @@ def gof(
         and freedom
         and (_has_low_counts(model.rates(best.values)[bins], freedom) or not _fits_are_linear(best, freedom))
     ):
-        return GoodnessOfFit(**answer, asymptotic=formula, **_by_toys(best, statistic, settings))
+        return GoodnessOfFit(**answer, asymptotic=formula, **_by_toys(best, statistic, costs, settings))
     if not freedom:
         logging.getLogger("limitflow").warning(
             "%s: there are as many free factors as bins, so the goodness of fit has no asymptotic p-value.",
@@ -116,11 +118,14 @@ def _has_low_counts(rates: Floats, freedom: int) -> bool:
     return bool(bias.sum() > _TOLERATED_BIAS * sqrt(2 * freedom) or np.median(rates) < 5.0)
 
 
-def _by_toys(best: BestFit, observed: float, settings: Calculation) -> dict[str, Any]:
+def _by_toys(best: BestFit, observed: float, costs: int, settings: Calculation) -> dict[str, Any]:
     def measure(data: Floats, truths: Floats) -> Floats:
-        return minimise(
-            best.model, _without_fixed_terms(best, data), truths, best.box, search=Search.TOY
-        ).deviance
+        return (
+            minimise(
+                best.model, _without_fixed_terms(best, data), truths, best.box, search=Search.TOY
+            ).deviance
+            - costs
+        )
 
     count = int(settings.toys or TOYS)
     toys = Ensemble(best.model, best.values, measure, settings, "gof").take(count)

@@ -12,7 +12,7 @@ from limitflow.foundation.arrays import Floats, Ints
 from limitflow.foundation.options import public
 from limitflow.inference.fitting import BestFit, fit
 from limitflow.inference.holding import Fix
-from limitflow.model.specification import Binning
+from limitflow.model.specification import WINDOW, Binning
 from limitflow.results.predictions import ChannelYields, Distribution, Prediction, Total, Yield, Yields
 
 _TANGENT = 1e-4  # the step of a derivative, in errors of the parameter
@@ -48,7 +48,16 @@ def yields(model: LoadedModel, *, fix: Fix = None, binning: Binnings = None) -> 
         )
     names = sorted({layout.samples[sample] for sample in np.flatnonzero(layout.is_signal)})
     totals = {name: _total(own, name not in model.specification.masked) for name, own in channels.items()}
-    return Yields(channels, names, totals, active_bounds=best.active_bounds)
+    labels = dict(model.specification.labels)
+    return Yields(channels, names, totals, _spectra(model, binning), labels, active_bounds=best.active_bounds)
+
+
+def _spectra(model: Model, binning: Mapping[str, Binning]) -> dict[str, list[str]]:
+    layout, formulas = model.layout, model.layout.formulas
+    with_shapes = layout.sample_channel[layout.cell_sample[formulas.cell[formulas.is_shape]]]
+    names = [layout.channels[index] for index in np.unique(with_shapes)]
+    whole = [name for name in names if name in binning and name.removesuffix(WINDOW) not in {*names} - {name}]
+    return {name: [own for own in (name, name + WINDOW) if own in names] for name in whole}
 
 
 def _total(channel: ChannelYields, is_fitted: bool) -> Total:

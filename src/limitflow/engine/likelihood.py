@@ -5,10 +5,12 @@ import hashlib
 from dataclasses import fields, replace
 from functools import cached_property
 from itertools import chain
+from math import prod
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
+from limitflow.engine.alternatives import FEW_COMBINATIONS
 from limitflow.engine.minima import Box
 from limitflow.foundation.arrays import Bools, Floats
 from limitflow.foundation.errors import InputError, suggest
@@ -118,6 +120,21 @@ class Model:
         from limitflow.engine.kernels.compiled import Compiled
 
         return Compiled(self.layout)
+
+    def compiled_for(self, starts: Floats) -> "Compiled":
+        """Return kernels that pass over the shapes which none of these rows chooses."""
+        formulas = self.layout.formulas
+        if not 1 < prod(len(own.shapes) for own in formulas.envelopes) <= FEW_COMBINATIONS:
+            return self.compiled
+        numbers = np.atleast_2d(starts)[:, [own.parameter for own in formulas.envelopes]]
+        if (numbers != numbers[0]).any():
+            return self.compiled
+        known = self.compiled.with_one_shape
+        if (key := tuple(numbers[0].tolist())) not in known:
+            known[key] = type(self.compiled)(
+                replace(self.layout, formulas=formulas.choosing(key, len(self.names)))
+            )
+        return known[key]
 
     @cached_property
     def poi(self) -> int:

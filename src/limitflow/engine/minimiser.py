@@ -52,7 +52,7 @@ def minimise(
 def _descend(
     model: Model, data: Floats, start: Floats, box: Box, held: int | Ints, search: Search, tolerance: float
 ) -> Minima:
-    fits = model.compiled.minimise(data, start, box, held, tolerance, search)
+    fits = model.compiled_for(start).minimise(data, start, box, held, tolerance, search)
     count = len(fits.rows)
     if isnan(fits.deviance[0] if count == 1 else fits.deviance.sum()):
         data, start = (np.broadcast_to(part, (count, np.shape(part)[-1])) for part in (data, start))

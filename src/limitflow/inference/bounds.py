@@ -18,6 +18,7 @@ def active_bounds(model: Model, box: Box, *fits: Floats) -> tuple[str, ...]:
     bound that `box` has put in the place of the model's, as a test statistic does.
     """
     parameters, thetas = model.layout.parameters, np.vstack(fits)
+    box = box.fixing([own.parameter for own in model.layout.formulas.envelopes])
     lower, upper = box.lower, box.upper
     is_news = parameters.has_written_bounds | (np.abs(lower) > _ZERO)
     is_news[model.pois[1:]] = True

@@ -23,7 +23,7 @@ def covariance_root(model: Model, theta: Floats, box: Box) -> Floats:
 
     It uses the expected information, which stays positive on a bound and between two minima.
     """
-    free = ~box.fixed & (box.upper > box.lower)
+    free = ~model.with_shapes_chosen(box, theta).fixed & (box.upper > box.lower)
     if np.count_nonzero(free) > MOST_PARAMETERS:
         raise InputError(
             f"{model.origin}: this method explores at most {MOST_PARAMETERS} nuisance parameters, "

@@ -58,6 +58,13 @@ class BestFit(FitResult):
         return None if poi is None else self.model.names[poi]
 
     @property
+    def shapes(self) -> dict[str, str] | None:
+        envelopes = self.model.layout.formulas.envelopes
+        return {
+            self.model.names[own.parameter]: own.label(int(self.values[own.parameter])) for own in envelopes
+        } or None
+
+    @property
     def twice_nll(self) -> float:
         return self.deviance + self.model.constant
 

@@ -18,6 +18,8 @@ from limitflow.inference.statistics import Statistic, at_least, poi_box
 from limitflow.results.hypothesis_tests import GlobalSignificance
 
 TOYS = 10_000
+#: So many toys are fitted at every point. They count the upcrossings, and calibrate the `_Screen`.
+FULLY_FITTED = 500
 #: The q0 at which upcrossings are counted.
 REFERENCE = 0.5
 
@@ -35,8 +37,9 @@ def global_significance(
 ) -> GlobalSignificance:
     """Correct the largest excess of a mass scan for the look-elsewhere effect.
 
-    Background toys are fitted at every point. Beside that stands the bound from upcrossings, equation 3 of
-    Gross and Vitells, Eur. Phys. J. C 70 (2010) 525. The calculator is that of the local p-value.
+    Background toys are fitted wherever they could reach that excess. Beside that stands the bound from
+    upcrossings, equation 3 of Gross and Vitells, Eur. Phys. J. C 70 (2010) 525. The calculator is that of the
+    local p-value.
 
     Parameters
     ----------
@@ -61,17 +64,39 @@ def global_significance(
     truth = tested[peak].truth(tested[peak].null)
     points = [_SharedToys(model, reference, truth) for model in models]
 
-    def measure(data: Floats, starts: Floats) -> Floats:
-        box = poi_box(reference, Statistic.Q0)
-        background = minimise(reference, data, starts, box, held=reference.poi, search=Search.TOY)
-        fitted = np.where(np.isfinite(background.deviance)[:, None], background.parameters, starts)
-        q0 = np.column_stack([point.q0(data, fitted) for point in points])
-        above = q0 > REFERENCE
-        return np.column_stack([q0.max(axis=1), np.sum(above[:, 1:] & ~above[:, :-1], axis=1)])
+    box = poi_box(reference, Statistic.Q0)
 
-    sample = Ensemble(reference, truth, measure, settings, "look elsewhere").take(toys)
-    failed_data = report_failures(reference, sample.failed_data, toys)
-    maxima, upcrossings = sample.values.T
+    def background_fits(data: Floats, starts: Floats) -> Floats:
+        fits = minimise(reference, data, starts, box, held=reference.poi, search=Search.TOY)
+        return np.where(np.isfinite(fits.deviance)[:, None], fits.parameters, starts)
+
+    def scores(data: Floats, fitted: Floats) -> Floats:
+        rates = reference.rates(fitted)
+        return np.asarray((data[:, : reference.bins] / np.maximum(rates, 1e-9) - 1.0) @ signals)
+
+    def everywhere(data: Floats, starts: Floats) -> Floats:
+        fitted = background_fits(data, starts)
+        return np.column_stack([*(point.q0(data, fitted) for point in points), scores(data, fitted)])
+
+    def where_needed(data: Floats, starts: Floats) -> Floats:
+        """Return the largest q0, or any that reaches the observed one."""
+        fitted, maxima = background_fits(data, starts), np.zeros(len(data))
+        possible = at_least(screen.highest_q0(scores(data, fitted)), largest)
+        for column, point in enumerate(points):
+            if (rows := np.flatnonzero(possible[:, column] & ~at_least(maxima, largest))).size:
+                maxima[rows] = np.maximum(maxima[rows], point.q0(data[rows], fitted[rows]))
+        return maxima
+
+    signals = np.column_stack([point.signal(truth) for point in points])
+    first = Ensemble(reference, truth, everywhere, settings, "look elsewhere").take(min(toys, FULLY_FITTED))
+    q0, first_scores = np.split(first.values, 2, axis=1)
+    maxima, failed, above = q0.max(axis=1), first.failed_data, q0 > REFERENCE
+    upcrossings = np.sum(above[:, 1:] & ~above[:, :-1], axis=1)
+    if toys > FULLY_FITTED:
+        screen = _Screen(q0, first_scores)
+        others = Ensemble(reference, truth, where_needed, settings, "look further").take(toys - FULLY_FITTED)
+        maxima, failed = np.append(maxima, others.values), np.vstack([failed, others.failed_data])
+    failed_data = report_failures(reference, failed, toys)
     reached = int(np.count_nonzero(at_least(maxima, largest)))
     p = (reached or 3.0) / maxima.size
     log_formula = log_tail(sqrt(largest))
@@ -91,10 +116,29 @@ def global_significance(
         gross_vitells_p=exp(log_bound),
         gross_vitells_z=max(0.0, z_value(log_bound)),
         toys=toys,
-        failed_toys=len(sample.failed_data),
+        failed_toys=len(failed),
         failed_data=failed_data,
         active_bounds=local.active_bounds,
     )
+
+
+class _Screen:
+    """Bounds a toy's q0 at each point by its score there, which needs no fit.
+
+    In a linear model, √q0 is the score in units of its spread. The bound allows for a quarter more than the
+    largest departure from that in the fully fitted toys.
+    """
+
+    def __init__(self, q0: Floats, scores: Floats) -> None:
+        self._spreads = np.maximum(scores.std(axis=0), 1e-100)
+        ratios = np.nan_to_num((np.sqrt(q0) + 1.0) / self._linear(scores), nan=1.0)
+        self._stretch = 1.25 * max(ratios.max(), 1.0) - 0.2
+
+    def _linear(self, scores: Floats) -> Floats:
+        return np.asarray(np.maximum(scores / self._spreads, 0.0) + 1.0)
+
+    def highest_q0(self, scores: Floats) -> Floats:
+        return (self._stretch * self._linear(scores) - 1.0) ** 2
 
 
 class _SharedToys:
@@ -117,6 +161,12 @@ class _SharedToys:
             shared
         ]
         self._centre = truth[self._theirs]
+
+    def signal(self, truth: Floats) -> Floats:
+        """Return the slope of each rate in the POI, without signal."""
+        model, theta = self._model, self._model.start.copy()
+        theta[self._own], theta[model.poi] = truth[self._theirs], model.hypotheses.background_only
+        return model.jacobian(theta)[:, model.poi]
 
     def q0(self, toys: Floats, background_fits: Floats) -> Floats:
         model, bins = self._model, self._model.bins

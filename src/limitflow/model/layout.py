@@ -4,6 +4,8 @@ A *bin* is one observed count. A *sample* is one sample of one channel. A *cell*
 sample. Cells are numbered sample by sample.
 """
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -67,6 +69,15 @@ class Envelope(NamedTuple):
     parameter: int  # it counts them from 0
     shapes: tuple[str, ...]
     own_parameters: tuple[tuple[int, ...], ...]  # of each shape, which nothing else uses
+    costs: tuple[int, ...]  # in -2 ln L
+
+    def label(self, number: int) -> str:
+        """Return a shape's name if that tells it from the others, and else its formula."""
+        named = [own[1] if (own := re.fullmatch(r"(\w+)\([^()]*\)", text)) else text for text in self.shapes]
+        counted = [f"{name} with {cost} parameters" for name, cost in zip(named, self.costs, strict=True)]
+        return next(
+            (own[number] for own in (named, counted) if own.count(own[number]) == 1), self.shapes[number]
+        )
 
 
 class Sweep(NamedTuple):
@@ -88,11 +99,18 @@ class FormulaTable:
     envelopes: tuple[Envelope, ...]
     sweeps: tuple[Sweep, ...]
 
+    def choosing(self, numbers: Sequence[float], inputs: int) -> "FormulaTable":
+        """Return the same with one shape of each envelope, and without the nodes of the others."""
+        given = {own.parameter: number for own, number in zip(self.envelopes, numbers, strict=True)}
+        tape, index = self.tape.given(given, inputs)
+        tape, kept = tape.pruned(index[np.append(self.value, self.penalty)], inputs)
+        return replace(self, tape=tape, value=kept[index[self.value]], penalty=kept[index[self.penalty]])
+
     def after(self, count: int) -> "FormulaTable":
         """Return the same, for a model with so many more parameters at the front."""
         envelopes = (
-            Envelope(k + count, shapes, tuple(tuple(i + count for i in own) for own in owns))
-            for k, shapes, owns in self.envelopes
+            Envelope(k + count, shapes, tuple(tuple(i + count for i in own) for own in owns), costs)
+            for k, shapes, owns, costs in self.envelopes
         )
         return replace(
             self,

@@ -19,6 +19,9 @@ from limitflow.model.formula_words import AXIS, names_in
 from limitflow.model.modifiers import Modifier, Numbers
 from limitflow.model.sample_arrays import Morphing, SampleArrays, sample_arrays
 
+#: What the name of a channel's blind window ends in.
+WINDOW = "_window"
+
 
 @dataclass(frozen=True, slots=True)
 class Axis:

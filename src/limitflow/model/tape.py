@@ -4,7 +4,7 @@ The values are the inputs, and then the nodes. Formulas share their common parts
 definitions, and `engine/kernels/operations.py` has the same with their derivatives.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -108,6 +108,17 @@ class Tape:
         index, kept = np.cumsum(needed) - 1, needed[inputs:]
         left, right = (np.where(self.operation > 0, index[own], 0)[kept] for own in (self.left, self.right))
         return Tape(self.operation[kept], left, right, self.number[kept]), index
+
+    def given(self, numbers: Mapping[int, float], inputs: int) -> tuple["Tape", Ints]:
+        """Return the tape in which some inputs are constants, and the new index of each value."""
+        builder = TapeBuilder(inputs)
+        index = [builder.constant(numbers[k]) if k in numbers else k for k in range(inputs)]
+        columns = (self.operation, self.left, self.right, self.number)
+        for operation, left, right, number in zip(*(own.tolist() for own in columns), strict=True):
+            index.append(
+                builder.apply(operation, index[left], index[right]) if operation else builder.constant(number)
+            )
+        return builder.tape(), np.array(index)
 
     def dependents(self, inputs: int) -> list[list[int]]:
         """Return for each input the nodes that depend on it, in order."""

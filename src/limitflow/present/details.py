@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from limitflow.foundation.files import file_name, write_file
 from limitflow.present.canvas import save_both
 from limitflow.present.draw import draw
-from limitflow.present.figures import distributions, measurements, parameters, variations
+from limitflow.present.figures import distributions, measurements, parameters, spectra, variations
 from limitflow.present.style import Style
 from limitflow.present.tables.csv_files import Table, write_csv
 from limitflow.present.tables.latex_yields import as_latex
@@ -60,8 +60,11 @@ def report_figures(key: str, result: Result, style: Style) -> Iterator[tuple[str
         case Yields():
             if not all(own.fitted for own in result.totals.values()):
                 yield "all_regions", measurements.regions(result, style)
+            for channel in result.spectra:
+                yield f"spectrum_{channel}", spectra.spectrum(result, style, channel)
             for panel in distributions.panels(result, style):
-                yield f"{key}_{panel.name}", distributions.yields(result, style, [panel])
+                if not any(panel.name in own for own in result.spectra.values()):
+                    yield f"{key}_{panel.name}", distributions.yields(result, style, [panel])
         case Templates():
             for largest in list(result.variations)[:1]:
                 yield key, variations.overview(result, style)

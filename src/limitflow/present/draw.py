@@ -23,6 +23,7 @@ from limitflow.present.figures import (
     methods,
     parameters,
     planes,
+    spectra,
     variations,
 )
 from limitflow.present.settings import PlotSettings
@@ -39,7 +40,7 @@ from limitflow.results.diagnostics import (
     PerChannel,
     Pulls,
 )
-from limitflow.results.fits import ConfidenceRegion, Coverage, EnsembleTest, Interval, Scan
+from limitflow.results.fits import Bias, ConfidenceRegion, Coverage, EnsembleTest, Interval, Scan
 from limitflow.results.hypothesis_tests import CLs, CLsCurve, Significance, ToyDistributions, UpperLimit
 from limitflow.results.measurements import Measurement, Parts, PoiScan
 from limitflow.results.predictions import Templates, Yields
@@ -47,6 +48,14 @@ from limitflow.results.predictions import Templates, Yields
 #: The results that are drawn across the signal points.
 Across = CLs | UpperLimit | Significance
 AtPoint = tuple[str | None, Mapping[str, float | str], Result]
+
+
+def _yields(result: Yields, style: Style) -> Figure:
+    style = style.model_copy(update={"labels": result.labels | style.labels})
+    if [*map(set, result.spectra.values())] == [result.channels.keys()]:
+        return spectra.spectrum(result, style, *result.spectra)
+    return distributions.yields(result, style)
+
 
 _FIGURES: dict[type[Result], Callable[[Any, Style], Figure]] = {
     Belt: counting.belt,
@@ -67,7 +76,8 @@ _FIGURES: dict[type[Result], Callable[[Any, Style], Figure]] = {
     PoiScan: measurements.scan,
     Pulls: parameters.pulls,
     Templates: variations.templates,
-    Yields: distributions.yields,
+    Yields: _yields,
+    Bias: methods.bias,
     CLsCurve: curves.cls_curve,
     Scan: curves.profile_scan,
     ToyDistributions: curves.toy_distributions,

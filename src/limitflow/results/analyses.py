@@ -14,7 +14,7 @@ from limitflow.results.diagnostics import (
     PerChannel,
     Pulls,
 )
-from limitflow.results.fits import ConfidenceRegion, Coverage, EnsembleTest, FitResult, Interval, Scan
+from limitflow.results.fits import Bias, ConfidenceRegion, Coverage, EnsembleTest, FitResult, Interval, Scan
 from limitflow.results.hypothesis_tests import (
     CLs,
     CLsCurve,
@@ -143,11 +143,19 @@ class LargestExcess(Result):
 
 
 _OfFits = (
-    FitResult | Scan | ConfidenceRegion | Interval | Coverage | EnsembleTest | CLsCurve | ToyDistributions
+    FitResult
+    | Scan
+    | ConfidenceRegion
+    | Interval
+    | Coverage
+    | EnsembleTest
+    | Bias
+    | CLsCurve
+    | ToyDistributions
 )
 _OfDiagnostics = Findings | Pulls | Correlations | Impacts | GoodnessOfFit | Injection | PerChannel
 #: No two of these have the same fields, so their JSON tells them apart.
-Diagnostic = _OfFits | _OfDiagnostics | Yields | Templates | PoiScan | Parts | ModelIndependent
+Diagnostic = _OfFits | _OfDiagnostics | Bias | Yields | Templates | PoiScan | Parts | ModelIndependent
 
 
 class Diagnosis(Result):

@@ -1,6 +1,6 @@
 """The results of fits, scans and intervals, and of their tests on toys."""
 
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field, fields
 from itertools import product
 from typing import Any
 
@@ -25,10 +25,12 @@ class FitResult(Result):
     converged: bool
     parameters: dict[str, Estimate]
     active_bounds: tuple[str, ...] = ()
+    shapes: dict[str, str] | None = optional()  # that the envelopes have chosen, by their index
     fits_on_one_line = True
 
     def remarks(self) -> list[str]:
-        return bounds_remarks(self.active_bounds)
+        chosen = [f"The envelope {index} takes {shape}." for index, shape in (self.shapes or {}).items()]
+        return [*chosen, *bounds_remarks(self.active_bounds)]
 
     def rows(self) -> Rows:
         has_minos = any(estimate.minos for estimate in self.parameters.values())
@@ -191,3 +193,25 @@ class EnsembleTest(Tabular, Fitted):
             (self.poi, *keys),
             *((entry.mu, *(getattr(entry, key) for key in keys)) for entry in self.ensembles),
         ]
+
+
+@dataclass(frozen=True, slots=True)
+class ShapeBias:
+    generated: str
+    fitted: str
+    mean_pull: float
+    mean_pull_error: float
+    pull_width: float
+    spurious_signal: float  # in units of the POI
+    error: float | None  # of the POI, in that fit
+
+
+class Bias(Tabular):
+    poi: str
+    true_value: float
+    pairs: list[ShapeBias]
+    toys: int
+    failed_toys: int
+
+    def table(self) -> list[tuple[Any, ...]]:
+        return [tuple(own.name for own in fields(ShapeBias)), *map(astuple, self.pairs)]

@@ -58,6 +58,10 @@ class Yields(Tabular, Fitted):
     channels: dict[str, ChannelYields]
     signals: list[str]
     totals: dict[str, Total] = field(default_factory=dict)
+    spectra: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # each channel with shapes, and its blind window
+    labels: dict[str, str] = field(default_factory=dict)
 
     def table(self) -> list[tuple[Any, ...]]:
         rows: list[tuple[Any, ...]] = [

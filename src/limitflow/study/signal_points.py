@@ -16,6 +16,7 @@ from limitflow.foundation.problems import Problem, Problems
 from limitflow.inference import asimov_counts
 from limitflow.inference.holding import as_mapping, held, held_at_best_fit, matching
 from limitflow.inference.normal import BANDS
+from limitflow.inference.shape_accuracy import with_accurate_shapes
 from limitflow.model.assembly import assemble
 from limitflow.model.specification import Channel, Specification, modifier_names
 from limitflow.study.choices import Choices
@@ -132,7 +133,7 @@ class SignalPoint:
         """Build the model, with the changes of `what_if`."""
         model = self.unfitted(what_if)
         self._siblings.announce(model.layout.notices)
-        choices = self._siblings.choices
+        model, choices = with_accurate_shapes(model), self._siblings.choices
         if choices.expect:
             model = asimov_counts.expecting(model, choices.expect)
             said = ", ".join(f"{name} = {value:g}" for name, value in choices.expect.items())

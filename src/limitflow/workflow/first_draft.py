@@ -23,6 +23,7 @@ from limitflow.workflow.reruns.records import earlier
 from limitflow.workflow.schema import SCHEMA_FILE, SCHEMA_LINE, schema
 from limitflow.workflow.settings import PLURALS, VERSION
 
+_INPUTS = (".root", ".parquet", ".pq")
 _GOALS = """
 # The goal is a search, with limits and significances. If the signal is known to be there, write
 # `goal: measurement` for its value and errors. To fit control regions alone, `goal: background-only`.
@@ -37,16 +38,19 @@ _MORE = """
 
 
 def init(*sources: Path, **reading: Any) -> str:
-    """Write an analysis.yaml for ROOT files, a published archive or another model.
+    """Write an analysis.yaml for histograms, event trees, a published archive or another model.
 
     Parameters
     ----------
     sources
-        ROOT files, or one MODEL. Then the folder to write to, by default this one.
+        ROOT or Parquet files, a configuration of cabinetry, or one MODEL.
+        Then the folder to write to, by default this one.
     """
     if not sources:
         raise InputError("Name ROOT files, a published archive or another model.")
-    names_folder = len(sources) > 1 and sources[-1].suffix.lower() != ".root" and not sources[-1].is_file()
+    names_folder = (
+        len(sources) > 1 and sources[-1].suffix.lower() not in _INPUTS and not sources[-1].is_file()
+    )
     sources, folder = (sources[:-1], sources[-1]) if names_folder else (sources, Path())
     target = folder / FILE_NAME
     if target.exists():
@@ -55,11 +59,9 @@ def init(*sources: Path, **reading: Any) -> str:
     stem = re.sub(r"[-_]?\{\w+\}|([-_]likelihoods?)?(\.tar)?(\.\w+)?$", "", first.name)
     name = _unused(default_name(stem or first.parent.name), target)
     head = f"{SCHEMA_LINE}\nversion: {VERSION}\nname: {_quoted(name)}\n{_GOALS}\n"
-    if root_files := _root_files(sources):
-        from limitflow.building.draft import draft_analysis
-
-        write_file(target, head + draft_analysis(root_files, folder))
-        lines = [f"Drafted {target} from the histograms in {some(root_files)}. Read it before you run it."]
+    if drafted := _drafted(sources, folder):
+        write_file(target, head + drafted[0])
+        lines = [f"Drafted {target} from {drafted[1]}. Read it before you run it.", *drafted[2]]
     else:
         if len(sources) > 1:
             raise InputError("Give one model, or several ROOT files, and then at most one folder.")
@@ -80,6 +82,22 @@ def init(*sources: Path, **reading: Any) -> str:
     return "\n".join([*lines, f"Next: {command}"])
 
 
+def _drafted(sources: Sequence[Path], folder: Path) -> tuple[str, str, list[str]] | None:
+    """Return the sections, what they are made from, and notes, unless the source is a finished model."""
+    from limitflow.building.draft import draft_analysis
+    from limitflow.building.trees.cabinetry import from_cabinetry, is_cabinetry
+    from limitflow.building.trees.draft import draft_from_trees, has_trees
+
+    if len(sources) == 1 and is_cabinetry(sources[0]):
+        text, notes = from_cabinetry(sources[0], folder)
+        return text, f"cabinetry's {sources[0]}", [f"Note: {note}" for note in notes]
+    if not (files := _root_files(sources)):
+        return None
+    if all(map(Path.is_file, files)) and has_trees(files):
+        return draft_from_trees(files, folder), f"the trees in {some(files)}", []
+    return draft_analysis(files, folder), f"the histograms in {some(files)}", []
+
+
 def _unused(name: str, target: Path) -> str:
     """Number a name whose folders hold another analysis."""
 
@@ -96,8 +114,8 @@ def _unused(name: str, target: Path) -> str:
 def _root_files(sources: Sequence[Path]) -> list[Path]:
     """Return the ROOT files meant, if that is what the sources are. A folder with JSON in it is a model."""
     if len(sources) == 1 and sources[0].is_dir() and not any(sources[0].rglob("*.json")):
-        return sorted(sources[0].rglob("*.root"))
-    return list(sources) if all(source.suffix.lower() == ".root" for source in sources) else []
+        return sorted(path for suffix in _INPUTS for path in sources[0].rglob(f"*{suffix}"))
+    return list(sources) if all(source.suffix.lower() in _INPUTS for source in sources) else []
 
 
 def _model_lines(source: Path, folder: Path, study: Study, reading: dict[str, Any]) -> Iterator[str]:

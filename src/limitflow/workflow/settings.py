@@ -41,6 +41,7 @@ _RegionOptions: Any = section_of(limitflow.region, ("seed", "threads"))
 IntervalSection: Any = section_of(limitflow.interval, ("seed", "threads"))
 CoverageSection: Any = section_of(limitflow.coverage, ("seed", "threads"))
 EnsembleSection: Any = section_of(limitflow.ensemble, ("seed", "threads"))
+BiasSection: Any = section_of(limitflow.bias, ("seed", "threads"))
 _DiagnoseOptions: Any = section_of(limitflow.diagnose, ("seed", "threads"), injected="injection")
 #: The options of `load` that have a plural name in analysis.yaml.
 PLURALS = {"patch": "patches", "point": "points", "region": "regions", "mass": "masses"}
@@ -94,8 +95,9 @@ class Diagnostics(_DiagnoseOptions):
     interval: IntervalSection | None = None
     coverage: CoverageSection | None = None
     ensemble: EnsembleSection | None = None
+    bias: BiasSection | None = None
 
-    @field_validator("interval", "coverage", "ensemble", mode="before")
+    @field_validator("interval", "coverage", "ensemble", "bias", mode="before")
     @classmethod
     def _switch(cls, given: Any) -> Any:
         """A key without options, or `true`, asks for the defaults."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from limitflow.building.binning import Rebinning
-from limitflow.building.config import MASS, WINDOW, Coordinates, HistogramAnalysis, for_channel
+from limitflow.building.config import MASS, Coordinates, HistogramAnalysis, for_channel
 from limitflow.building.functions.formulas import Candidate, at_point, candidates
 from limitflow.building.functions.simulation import Fitted, Interpolation, fitted
 from limitflow.building.functions.starts import start_of
@@ -21,7 +21,7 @@ from limitflow.model.modifiers import Modifier, Normfactor, Shapefactor
 from limitflow.model.shapes.arithmetic import Arithmetic
 from limitflow.model.shapes.integration import shape_of
 from limitflow.model.shapes.probes import values_of
-from limitflow.model.specification import Parameter
+from limitflow.model.specification import WINDOW, Parameter
 
 #: Where the tails of a Crystal Ball stay, unless they are given a range. Beyond, they no longer matter.
 _TAIL_RANGES = {"alpha_low": (0.05, 10.0), "alpha_high": (0.05, 10.0), "n": (0.1, 200.0)}

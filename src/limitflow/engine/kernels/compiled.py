@@ -46,6 +46,7 @@ class _PerThread(threading.local):
 class Compiled:
     def __init__(self, layout: Layout) -> None:
         self.packed = pack(layout)
+        self.with_one_shape: dict[tuple[float, ...], Compiled] = {}  # by the index of each envelope
         self._thread = _PerThread(self.packed)
         with _loading:
             self._kernels = load_kernels()

@@ -10,6 +10,7 @@ from limitflow.model.tape import Operation
 
 #: A root's slope is infinite at zero. It is taken this far from there.
 NEAR_ZERO = 1e-12
+ERF_IS_FLAT = 6.0
 
 #: f(a, b), its slopes in a and b, and its curvatures in aa, ab and bb.
 Expansion = tuple[float, float, float, float, float, float]
@@ -81,6 +82,8 @@ def _of_one_value(operation: int, a: float) -> tuple[float, float, float]:
     if operation == Operation.LOG:
         return np.log(a), 1.0 / a, -1.0 / (a * a)
     if operation == Operation.ERF:
+        if abs(a) > ERF_IS_FLAT:  # as in most bins of a narrow peak
+            return np.sign(a), 0.0, 0.0
         slope = 2.0 / np.sqrt(pi) * np.exp(-a * a)
         return erf(a), slope, -2.0 * a * slope
     if operation == Operation.SIN:

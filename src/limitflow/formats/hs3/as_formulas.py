@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from limitflow.formats.hs3.shape_writer import shape_on, with_writable_shapes
 from limitflow.formats.root.from_root import can_reach_floor
 from limitflow.formats.root.interpolations import Interpolation, Varied, interpolated, smooth_shift
 from limitflow.foundation.arrays import Floats
@@ -28,6 +29,8 @@ from limitflow.model.specification import Channel, Parameter, Sample, Specificat
 
 
 def as_formulas(model: Specification, layout: Layout) -> Specification:
+    if layout.formulas.is_shape.any():
+        model = with_writable_shapes(model, layout)
     rewriter = _Rewriter(model, layout)
     rewritten = replace(
         model, channels=list(map(rewriter.channel, model.channels)), parameters=rewriter.settings
@@ -81,8 +84,11 @@ class _Rewriter:
 
     def _sample(self, sample: Sample, stem: str, errors: dict[str, tuple[int, list[str]]]) -> Sample:
         statistics = next((own for own in sample.modifiers if isinstance(own, McStatistics)), None)
+        has_no_normsys = statistics or shape_on(sample, self.model)
         rates = [
-            own for own in sample.modifiers if isinstance(own, Normsys) and (own.is_lognormal or statistics)
+            own
+            for own in sample.modifiers
+            if isinstance(own, Normsys) and (own.is_lognormal or has_no_normsys)
         ]
         shapes = [own for own in sample.modifiers if isinstance(own, Histosys)]
         is_native = all(own.width == 1.0 for own in shapes) and not sample.morphing.is_logarithmic

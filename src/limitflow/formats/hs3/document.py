@@ -1,10 +1,18 @@
-"""The parts of HS3 that describe a HistFactory model. Other keys are passed over."""
+"""The parts of HS3 that describe a binned model. Other keys are passed over."""
 
 import math
 from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from limitflow.formats.root.interpolations import Interpolation, Varied
 from limitflow.formats.translation import Translation
@@ -125,7 +133,7 @@ class Hs3Channel(Named):
 
 
 class Hs3Distribution(Named):
-    type: str
+    type: str = "distribution without a type"  # as ROOT writes one that it cannot export
     x: Any = None
     mean: Any = None
     sigma: Any = None
@@ -165,6 +173,7 @@ class Hs3Function(Named):
 
 class Dataset(Named):
     type: str
+    axes: list[Hs3Axis] = []
     contents: list[Finite] = []
     entries: list[list[Finite]] = []
     weights: list[Finite] | None = None
@@ -184,7 +193,7 @@ class Hs3Analysis(Named):
 
 
 class Domain(Named):
-    axes: list[Hs3Variable] = []
+    axes: Annotated[list[Hs3Variable], BeforeValidator(lambda given: given or [])] = []
 
 
 class ParameterPoint(Named):

@@ -1,4 +1,4 @@
-"""An HS3 document with HistFactory distributions as a model."""
+"""An HS3 document, of HistFactory distributions or of shapes, as a model."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -15,6 +15,7 @@ from limitflow.formats.hs3.document import (
     Likelihood,
     validate_part,
 )
+from limitflow.formats.hs3.shape_reader import ShapeReader
 from limitflow.formats.hs3.variables import Variables
 from limitflow.formats.root.from_root import finished_model
 from limitflow.formats.translation import Translation
@@ -41,26 +42,30 @@ def read_hs3(
     analysis, likelihood = _choose(document, measurement, translation)
     parameters = Variables(document, analysis)
     datasets, found_channels = {data.name: data for data in document.data}, []
+    channels, constraints = list[Channel](), list(likelihood.aux_distributions)
     for distribution, data in zip(likelihood.distributions, likelihood.data, strict=True):
         found = parameters.distributions[distribution]
         if translation.drops(distribution):
             continue
-        if found.type != "histfactory_dist":
-            translation.refuse("", distribution, f"a {found.type}", "Only histfactory_dist is read.")
-            continue
         name = distribution.removeprefix("model_")
         name = distribution if name in parameters.distributions else name
+        if found.type != "histfactory_dist":
+            with translation.catching(f"distribution '{distribution}'"):
+                shapes = ShapeReader(parameters, translation, name, datasets[data])
+                channels.append(shapes.channel(distribution))
+                constraints += shapes.constraints
+            continue
         channel = validate_part(Hs3Channel, found.model_dump(), f"distribution '{distribution}'", translation)
         found_channels.append((name, channel, data))
     apart = parameters.subjects([own for own in likelihood.aux_distributions if not translation.drops(own)])
-    reader, channels = ChannelReader(parameters, translation, _shared_gammas(found_channels), apart), []
+    reader = ChannelReader(parameters, translation, _shared_gammas(found_channels), apart)
     for name, channel, data in found_channels:
         samples = reader.samples(channel, name)
         with translation.catching(f"data '{data}'"):
             counts = _counts(datasets[data], channel)
             axes = tuple(Axis("", tuple(axis.bin_edges().tolist())) for axis in channel.axes)
             channels.append(Channel(name, samples, counts, Binning(axes) if axes else None))
-    for name in likelihood.aux_distributions:
+    for name in constraints:
         if name not in parameters.used_constraints and not translation.drops(name):
             with translation.catching(f"distribution '{name}'"):
                 parameters.add_constraint(name)

@@ -8,7 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from limitflow.formats.hs3.document import Hs3Analysis, Hs3Distribution, Hs3Document, Hs3Function, Hs3Variable
+from limitflow.formats.hs3.document import (
+    Hs3Analysis,
+    Hs3Axis,
+    Hs3Distribution,
+    Hs3Document,
+    Hs3Function,
+    Hs3Variable,
+)
 from limitflow.formats.point_names import coordinate
 from limitflow.formats.root.interpolations import interpolated
 from limitflow.foundation.arrays import Bools
@@ -60,6 +67,22 @@ class Variables:
         number = coordinate(str(reference))
         return None if isinstance(number, str) else number
 
+    def number(self, reference: object) -> float | None:
+        """Return the number that stands in the place of a name, if one does."""
+        return None if str(reference) in self._variables else self.value(reference)
+
+    def axis(self, axis: Hs3Axis) -> Hs3Axis:
+        """Return it with its variable's range, if it has none itself."""
+        if axis.edges or "max" in axis.model_fields_set or axis.name not in self._variables:
+            return axis
+        return axis.model_copy(
+            update=self._variables[axis.name].model_dump(include={"min", "max"}, exclude_none=True)
+        )
+
+    def expression(self, text: str) -> str:
+        constants = {name: own for name, own in _CONSTANTS.items() if name not in self._variables}
+        return substituted(text.replace("===", "==").replace("!==", "!="), constants)
+
     def declare(self, name: str, centres: dict[str, list[float]] | None = None) -> None:
         """Add a function with all that it uses, or a variable.
 
@@ -70,7 +93,7 @@ class Variables:
             if (own := waiting.pop()) in self.settings or own in (centres or ()):
                 continue
             if own in self.functions:
-                self.settings[own] = Parameter(formula=self._formula(self.functions[own]))
+                self.settings[own] = Parameter(formula=self.formula(self.functions[own]))
                 waiting += self.settings[own].formula_names
                 order.append(own)
             elif own in self._variables:
@@ -98,15 +121,14 @@ class Variables:
                 formulas.append(substituted(self.settings[name].formulas[0], texts))
             self.settings[name] = Parameter(formula=formulas)
 
-    def _formula(self, function: Hs3Function) -> str:
+    def formula(self, function: Hs3Function) -> str:
         def term(reference: str | float) -> str:
-            is_number = str(reference) not in self._variables and self.value(reference) is not None
-            return f"({self.value(reference)!r})" if is_number else spelled(str(reference))
+            number = self.number(reference)
+            return spelled(str(reference)) if number is None else f"({number!r})"
 
         match function:
             case Hs3Function(type="generic_function", expression=str(text)) if text:
-                constants = {name: own for name, own in _CONSTANTS.items() if name not in self._variables}
-                return substituted(text.replace("===", "==").replace("!==", "!="), constants)
+                return self.expression(text)
             case Hs3Function(type="product", factors=[_, *_]):
                 return " * ".join(map(term, function.factors))
             case Hs3Function(type="sum", summands=[_, *_]):

@@ -1,9 +1,12 @@
 """A model as an HS3 document that ROOT reads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from limitflow import __version__
+from limitflow.formats.hs3.shape_writer import ShapeWriter
 from limitflow.formats.root.to_root import RootChannel, RootModel, RootModifier
 from limitflow.model.constraints import BIFURCATED, CONSTRAINTS, POISSON, ConstraintTable
 from limitflow.model.modifiers import BinUncertainty, Histosys, Lumi, Normsys, Shapesys, Staterror
@@ -20,9 +23,8 @@ def to_hs3(model: RootModel) -> dict[str, Any]:
         "global_observables": [],
         "parameters_of_interest": [],
     }
-    entries = [
-        entry for channel in model.channels for sample in channel.samples for entry in sample.modifiers
-    ]
+    templates = [own for own in model.channels if not _edges(model, own)]
+    entries = [entry for channel in templates for sample in channel.samples for entry in sample.modifiers]
     implied = {
         name for entry in entries if isinstance(entry.modifier, BinUncertainty) for name in entry.variables
     }
@@ -55,11 +57,17 @@ def to_hs3(model: RootModel) -> dict[str, Any]:
     pdfs, data = [f"model_{label}" for label in labels], [f"obsData_{label}" for label in labels]
     domains = {f"{_ANALYSIS}_{role}": axes for role, axes in ranges.items()}
     every = [axis for role, axes in ranges.items() for axis in axes if role != "global_observables"]
+    distributions = [
+        own
+        for pair in zip(pdfs, model.channels, strict=True)
+        for own in _distributions(model, *pair, functions)
+    ]
     if functions:  # ROOT reads them first, and they may need an axis
-        axes = [axis for channel in model.channels for axis in _axes(channel)]
+        axes = [axis for channel in model.channels for axis in _axes(channel, _edges(model, channel))]
         every += [{key: axis[key] for key in ("name", "min", "max")} for axis in axes]
-        values += [{"name": axis["name"], "value": 0.5, "nbins": axis["nbins"]} for axis in axes]
-    sums = [*(f"{label}_model" for label in labels), *pdfs]  # the latter in a channel without constraints
+        values += [{"value": axis["min"] + 0.5} | axis for axis in axes]
+    # The second is that of a channel without constraints.
+    sums = [name for own in templates for name in (f"{own.name}_model", f"model_{own.name}")]
     category = {"index_cat": "channelCat", "indices": list(range(len(labels))), "labels": labels}
     return {
         "metadata": {"hs3_version": "0.2", "packages": [{"name": "limitflow", "version": __version__}]},
@@ -76,9 +84,14 @@ def to_hs3(model: RootModel) -> dict[str, Any]:
             | ({"aux_distributions": others} if others else {})
         ],
         **({"functions": functions} if functions else {}),
-        "distributions": [*map(_distribution, pdfs, model.channels), *constraints],
+        "distributions": [*distributions, *constraints],
         "data": [
-            {"name": name, "type": "binned", "axes": _axes(channel), "contents": channel.observed.tolist()}
+            {
+                "name": name,
+                "type": "binned",
+                "axes": _axes(channel, _edges(model, channel)),
+                "contents": channel.observed.tolist(),
+            }
             for name, channel in zip(data, model.channels, strict=True)
         ],
         "domains": [
@@ -133,7 +146,7 @@ def _functions(model: RootModel) -> Iterator[dict[str, Any]]:
             yield function(name, own.formula)
         else:
             yield from (function(f"{name}_{index}", text) for index, text in enumerate(own.formulas))
-    for channel in model.channels:
+    for channel in (own for own in model.channels if not _edges(model, own)):
         entries = (entry for sample in channel.samples for entry in sample.modifiers if not entry.variables)
         for name in dict.fromkeys(entry.modifier.name for entry in entries if entry.modifier.is_per_bin):
             yield function(
@@ -141,9 +154,38 @@ def _functions(model: RootModel) -> Iterator[dict[str, Any]]:
             )
 
 
-def _axes(channel: RootChannel) -> list[dict[str, Any]]:
+def _edges(model: RootModel, channel: RootChannel) -> Sequence[float]:
+    """Return those of a channel that consists of shapes."""
+    names = (own.modifier.name for own in channel.samples[0].modifiers)
+    return next((model.shapes[name].edges or () for name in names if name in model.shapes), ())
+
+
+def _axes(channel: RootChannel, edges: Sequence[float] = ()) -> list[dict[str, Any]]:
     bins = channel.observed.size
-    return [{"name": f"obs_x_{channel.name}", "min": 0.0, "max": float(bins), "nbins": bins}]
+    low, high = (edges[0], edges[-1]) if edges else (0.0, float(bins))
+    is_even = not edges or np.allclose(edges, np.linspace(low, high, bins + 1), 0.0, 1e-12 * (high - low))
+    axis = {"name": f"obs_x_{channel.name}", "min": low, "max": high}
+    return [axis | ({"nbins": bins} if is_even else {"edges": list(edges)})]
+
+
+def _distributions(
+    model: RootModel, name: str, channel: RootChannel, functions: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """Return a channel's distribution, after those that it is made of."""
+    if not _edges(model, channel):
+        return [_distribution(name, channel)]
+    parts, stems = [], [f"{channel.name}_{sample.name}" for sample in channel.samples]
+    for stem, sample in zip(stems, channel.samples, strict=True):
+        names = [(own.variables or [own.modifier.name])[0] for own in sample.modifiers]
+        (shape,) = (model.shapes[own] for own in names if own in model.shapes)
+        writer = ShapeWriter(shape, model.names, f"obs_x_{channel.name}", stem)
+        factors = [float(sample.nominal[0]), *(own for own in names if own not in model.shapes)]
+        functions += [*writer.functions, {"name": f"{stem}_events", "type": "product", "factors": factors}]
+        parts += writer.distributions
+        if any(own["type"] == "voigtian_dist" for own in writer.distributions):
+            model.translation.note("ROOT 6.40 cannot import the voigtian_dist of", sample.name)
+    mixture = {"extended": True, "summands": stems, "coefficients": [f"{stem}_events" for stem in stems]}
+    return [*parts, {"name": name, "type": "mixture_dist", **mixture}]
 
 
 def _distribution(name: str, channel: RootChannel) -> dict[str, Any]:

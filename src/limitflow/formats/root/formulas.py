@@ -1,15 +1,16 @@
 """Formulas on their way from ROOT, and to it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from limitflow.foundation.errors import InputError
-from limitflow.model.formula_parser import parse_formula
+from limitflow.model.formula_graph import Graph
 from limitflow.model.formula_words import names_in, spelled, substituted
-from limitflow.model.tape import Operation, TapeBuilder
+from limitflow.model.tape import Operation
 
 _WHOLE_QUOTIENT = re.compile(r"(?<![\w.@*/^])(?<![\d.][eE][-+])(\d+)\s*/\s*(\d+)(?![\w.]|\s*(?:\^|\*\*))")
 _SPELLINGS = {
+    Operation.CONSTANT: "{}",
     Operation.ADD: "({}+{})",
     Operation.SUBTRACT: "({}-{})",
     Operation.MULTIPLY: "({}*{})",
@@ -38,15 +39,19 @@ def from_root(formula: str, arguments: Sequence[str]) -> str:
 
 def to_root(formula: str, names: dict[str, str]) -> str:
     """Spell a formula so that C++ reads the same, with ROOT's `names` for ours."""
-    inputs = names_in(formula)
-    builder = TapeBuilder(len(inputs))
-    result = parse_formula(formula, builder, inputs.index)
-    tape, texts = builder.tape(), [names[name] for name in inputs]
-    for code, left, right, number in zip(tape.operation, tape.left, tape.right, tape.number, strict=True):
-        if (operation := Operation(code)) is Operation.CONSTANT:
-            texts.append(f"({float(number)!r})" if number < 0 else repr(abs(float(number))))
-        else:
-            texts.append(
-                _SPELLINGS.get(operation, operation.name.lower() + "({})").format(texts[left], texts[right])
-            )
-    return texts[result]
+    graph = Graph()
+    return text_of(graph, graph.add(formula), names)
+
+
+def text_of(graph: Graph, node: int, names: Mapping[str, str]) -> str:
+    return _text(graph.value(node, lambda leaf: names[leaf.name], spelled_for_root))
+
+
+def spelled_for_root(operation: Operation, left: str | float, right: str | float) -> str:
+    """A constant has its number on both sides."""
+    spelling = _SPELLINGS.get(operation, operation.name.lower() + "({})")
+    return spelling.format(_text(left), _text(right))
+
+
+def _text(value: str | float) -> str:
+    return value if isinstance(value, str) else f"({value!r})" if value < 0 else repr(abs(value))

@@ -91,10 +91,13 @@ class RootModel:
         for name, own in formulas.items():
             names[name] = clean = self._names.clean(name, "modifier", quietly=True)
             names |= {f"{name}[{index}]": f"{clean}_{index}" for index in range(len(own.formulas))}
+        self.names = names
+        self.shapes = {names[name]: own for name, own in formulas.items() if own.edges is not None}
         return {
             names[name]: replace(own, formula=texts[0] if isinstance(own.formula, str) else texts)
             for name, own in formulas.items()
-            if names.keys() >= set(own.formula_names)
+            if own.edges is None
+            and names.keys() >= set(own.formula_names)
             and (texts := [to_root(text, names) for text in own.formulas])
         }
 

@@ -33,7 +33,7 @@ class Shape:
         if self.edges.size < 2 or not (np.diff(self.edges) > 0.0).all():
             raise InputError("it needs two edges or more, in rising order. Correct them.")
         named = NamedShapes(self.graph, edges[0], edges[-1], is_factor=is_factor)
-        self.root = self.graph.add(formula, calls=named)
+        self.root, self.calls = self.graph.add(formula, calls=named), named.calls
         self._sizes = [node for node, role in named.roles.items() if role.startswith(_SIZES)]
         #: What the parameters are that a named shape takes as they are.
         self.roles = {

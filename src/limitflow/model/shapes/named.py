@@ -80,6 +80,7 @@ class NamedShapes:
         self._places = {"low": graph.constant(low), "high": graph.constant(high)}
         self._places |= {"a": graph.leaf(FROM), "b": graph.leaf(TO)}
         self.names = (*NAMES, NORMALISED)
+        self.calls: dict[int, tuple[str, Sequence[int]]] = {}  # by their node
         self.roles: dict[int, str] = {}  # of the arguments, such as sigma
 
     def __call__(self, name: str, arguments: Sequence[int]) -> int:
@@ -98,7 +99,8 @@ class NamedShapes:
         shape = graph.add(formula, self._places | dict(zip(names, arguments, strict=True)), _Voigt(graph))
         shape = shape if name in ("dijet", NORMALISED) else graph.leaf(INTEGRATED, shape)
         if not self._is_factor:
-            return graph.leaf(NORMALISED, shape)
+            self.calls[node := graph.leaf(NORMALISED, shape)] = name, arguments
+            return node
         if name in ("bernstein", "chebyshev"):
             return shape
         mean = graph.constant(1.0 if name == NORMALISED else self._span)

@@ -127,7 +127,7 @@ class TapedShapes:
             owns = tuple(
                 tuple(k for k in own if own[k] == uses[k] and k not in self._in_others) for own in inside
             )
-            envelopes.append(Envelope(index, self._labels[index], owns))
+            envelopes.append(Envelope(index, self._labels[index], owns, tuple(map(len, free))))
         return tuple(envelopes)
 
     @cached_property

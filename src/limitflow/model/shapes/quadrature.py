@@ -16,7 +16,7 @@ MOST_HALVINGS = 24
 #: Beyond 8 for each bin.
 MOST_POINTS = 50_000
 #: A peak is looked for among so many points. It is *narrow* below this many bins in its width at half height.
-_GRID, _NARROW = 2**13, 2.0
+_GRID, _NARROW, _PEAK_ORDER = 2**13, 2.0, 4
 
 #: Takes places on the axis, and returns a row of values for each of some settings of the parameters.
 Integrand = Callable[[Floats], Floats]
@@ -35,7 +35,8 @@ def uniform_rule(edges: Floats, order: int) -> Rule:
 
 def adapted_rule(integrand: Integrand, edges: Floats) -> Rule:
     """Return a rule that serves for every row. The first is the start, and the others tell what can move."""
-    cuts = np.union1d(edges, _cuts_at_peak(integrand, edges))
+    more_cuts, least_order = _for_peak(integrand, edges)
+    cuts = np.union1d(edges, more_cuts)
     lows, highs, sizes, parts = cuts[:-1], cuts[1:], None, []
     for halvings in range(MOST_HALVINGS + 1):
         exact, bins = _integrals(integrand, lows, highs, REFERENCE_ORDER), _bin_of(lows, edges)
@@ -43,8 +44,12 @@ def adapted_rule(integrand: Integrand, edges: Floats) -> Rule:
             sizes = np.abs(np.add.reduceat(exact, np.searchsorted(bins, np.arange(edges.size - 1)), axis=1))
             sizes = np.maximum(sizes, NEGLIGIBLE * sizes.sum(axis=1, keepdims=True))
         is_open = np.ones(lows.size, bool)
-        for order in ORDERS:
-            misses = np.abs(_integrals(integrand, lows, highs, order) - exact) > TOLERANCE * sizes[:, bins]
+        for order in (own for own in ORDERS if own >= least_order):
+            round_off = NEGLIGIBLE * sizes.sum(axis=1, keepdims=True) * (order == ORDERS[-1])
+            misses = (
+                np.abs(_integrals(integrand, lows, highs, order) - exact)
+                > TOLERANCE * sizes[:, bins] + round_off
+            )
             is_done = is_open & (~misses.any(axis=0) | (halvings == MOST_HALVINGS))
             parts.append(np.reshape(_panels(lows[is_done], highs[is_done], order), (2, -1)))
             is_open &= ~is_done
@@ -59,23 +64,25 @@ def adapted_rule(integrand: Integrand, edges: Floats) -> Rule:
     return Rule(points[in_order], weights[in_order], np.searchsorted(points[in_order], edges[:-1]))
 
 
-def _cuts_at_peak(integrand: Integrand, edges: Floats) -> Floats:
-    """Return cuts that resolve a narrow peak. If it can move, they cover the whole axis."""
+def _for_peak(integrand: Integrand, edges: Floats) -> tuple[Floats, int]:
+    """Return the cuts and the least order that resolve a peak. If it can move, they cover the whole axis."""
     low, high = edges[[0, -1]]
     for _ in range(3):
         grid, step = np.linspace(low, high, _GRID, retstep=True)
         rows = np.nan_to_num(np.abs(integrand(grid)))
         top, count = int(rows[0].argmax()), np.count_nonzero(rows[0] > rows[0].max() / 2)
-        if not 0 < top < _GRID - 1 or count * step > _NARROW * np.diff(edges)[_bin_of(grid[top], edges)]:
-            return np.empty(0)
+        if not 0 < top < _GRID - 1:
+            return np.empty(0), 0
+        if count * step > _NARROW * np.diff(edges).max():
+            return np.empty(0), _PEAK_ORDER
         if count > 4:
             break
         low, high = grid[top] - 8 * step, grid[top] + 8 * step
     panel = count * step / 2
-    if not np.ptp(rows.argmax(axis=1)):
-        return np.asarray(np.clip(grid[top] + panel * np.arange(-12, 13), edges[0], edges[-1]))
-    _check_size(int(6 * (edges[-1] - edges[0]) / panel), edges)
-    return np.arange(edges[0], edges[-1], panel)
+    if len(rows) == 1:
+        return np.clip(grid[top] + panel * np.arange(-12, 13), edges[0], edges[-1]), 0
+    _check_size(int(_PEAK_ORDER * (edges[-1] - edges[0]) / panel), edges)
+    return np.arange(edges[0], edges[-1], panel), _PEAK_ORDER
 
 
 def _check_size(points: int, edges: Floats) -> None:

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from limitflow.present.figures.frame import legend
 from limitflow.present.style import BLUE, GREEN, GREY, RED, Style
 from limitflow.present.text import literal
-from limitflow.results.fits import ConfidenceRegion, Coverage, EnsembleTest, Interval
+from limitflow.results.fits import Bias, ConfidenceRegion, Coverage, EnsembleTest, Interval
 from limitflow.results.measurements import shown_pieces
 
 _CURVES = {"minos": "−2 Δ ln L", "feldman-cousins": "p-value", "bayes": "Posterior density"}
@@ -106,4 +106,25 @@ def ensemble(result: EnsembleTest, style: Style) -> Figure:
         )
         left.set_ylim(len(entries) - 0.4, -0.6)
         style.header(left)
+    return figure
+
+
+def bias(result: Bias, style: Style) -> Figure:
+    generated = list(dict.fromkeys(own.generated for own in result.pairs))
+    fitted = list(dict.fromkeys(own.fitted for own in result.pairs))
+    with style.figure(6.8, 1.9 + 0.25 * len(result.pairs)) as figure:
+        figure.set_label("The mean pull of the POI, for each shape that generates and each that fits.")
+        axes = figure.subplots()
+        for number, name in enumerate(fitted):
+            pairs = [own for own in result.pairs if own.fitted == name]
+            rows = np.arange(len(pairs)) + 0.7 * ((number + 0.5) / len(fitted) - 0.5)
+            pulls, errors = [own.mean_pull for own in pairs], [own.mean_pull_error for own in pairs]
+            axes.errorbar(pulls, rows, xerr=errors, fmt="osD^v"[number % 5], ms=5, label=literal(name))
+        axes.axvline(0.0, color="black", lw=0.8)
+        axes.set_yticks(range(len(generated)), [literal(name) for name in generated])
+        axes.set(xlabel=f"Mean pull of {style.label(result.poi)}", ylim=(len(generated) - 0.5, -0.5))
+        axes.set_ylabel("Generated with", loc="center")
+        axes.tick_params("y", which="minor", length=0)
+        figure.legend(title="Fitted with", loc="outside lower center", ncols=2)
+        style.header(axes)
     return figure

@@ -142,6 +142,7 @@ def _asked_steps(job: Job, model: Model, options: dict[str, Any]) -> Steps:
         (limitflow.interval, asked.interval),
         (limitflow.coverage, asked.coverage),
         (limitflow.ensemble, asked.ensemble),
+        (limitflow.bias, asked.bias),
     ):
         if section:
             yield function.__name__, partial(function, model, **section.model_dump(), **random), True

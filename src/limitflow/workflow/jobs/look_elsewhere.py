@@ -12,7 +12,11 @@ from limitflow.workflow.reruns.records import Record, write_record
 
 def look_elsewhere(job: Job) -> None:
     inference, points = job.analysis.settings.inference, job.points()
-    options = {"toys": inference.look_elsewhere.toys, "seed": inference.seed}
+    options = {
+        "toys": inference.look_elsewhere.toys,
+        "seed": inference.seed,
+        "calculator": inference.calculator,
+    }
     inputs = {"points": digest([[name_of(p), p.region, p.values, p.digests] for p in points])}
     made = provenance(inputs, options | job.analysis.selection | {"blind": points[0].blind})
 

@@ -88,7 +88,7 @@ def forget_unblinded(receipts: Receipts) -> None:
         return
     files = owned(receipts)
     stale = {path for path in files if any(map(path.is_relative_to, exposed))}
-    stale -= set(paths.simulation.glob("*"))
+    stale -= {*paths.simulation.glob("*"), *paths.filled.glob("*")}  # this run has just made those
     _remove([*stale, *(path for home in exposed for path in home.rglob(".*") if is_draft(path))], paths)
     if paths.folder in exposed:
         keep_toys(paths, ())
