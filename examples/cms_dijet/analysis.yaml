@@ -1,3 +1,4 @@
+# A Gaussian peak over the CMS dijet spectrum.
 version: 1
 name: cms_dijet
 
@@ -17,3 +18,6 @@ backgrounds:
 inference:
   calculator: asymptotic
   look_elsewhere: {toys: 10000}
+plots:
+  labels: {mass: Resonance mass, mu: signal events}
+  units: {mass: GeV}

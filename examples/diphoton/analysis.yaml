@@ -1,3 +1,4 @@
+# Limits on a peak in simulated pairs of photons.
 version: 1
 name: diphoton
 
@@ -21,3 +22,6 @@ uncertainties:
   signal_rate: {rate: [0.952381, 1.05], samples: ggH}
 
 inference: {calculator: asymptotic}
+plots:
+  status: Simulation
+  units: {mass: GeV}
