@@ -21,6 +21,7 @@ from benchmarks import (
     minima,
     processes,
     scaling,
+    shapes,
     standings,
     toy_studies,
 )
@@ -32,6 +33,7 @@ from benchmarks.timing import LIMITFLOW, command
 SECTIONS = {
     "datacards": datacards.datacards,
     "measurements": measurements.measurements,
+    "shapes": shapes.shapes,
     "commands": processes.commands,
     "workflow": processes.workflow,
     "studies": toy_studies.studies,

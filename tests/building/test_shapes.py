@@ -453,3 +453,51 @@ def test_histograms_in_memory_keep_their_edges_and_labels():
     assert "Top quarks" in [
         own.get_text() for axes in draw(result).axes if axes.get_legend() for own in axes.get_legend().texts
     ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("is_one_formula", [True, False])
+def test_a_peak_in_the_background_is_found_from_nothing(seed, is_one_formula):
+    rng = np.random.default_rng(seed)
+    means = falling(18_000) + 2000 * np.diff(stats.norm.cdf(EDGES, rng.uniform(108, 170), rng.uniform(1, 4)))
+    keys = {"backgrounds": {"Z": {"shape": "gaussian"}, "b": {"shape": "exponential"}}}
+    if is_one_formula:
+        shape = "f * gaussian(m, s) + (1 - f) * exponential(a)"
+        keys = {"backgrounds": {"b": {"shape": shape}}, "parameters": ["f", "m", "s", "a"]}
+    counts = rng.poisson(means)
+    assert (
+        lf.fit(lf.load(bump_hunt(counts, **keys)), fix={"mu": 0}).deviance
+        <= 2 * special.kl_div(counts, means).sum()
+    )
+
+
+def test_two_like_terms_keep_their_parts_between_simulated_masses():
+    def peak(mass):
+        return np.diff(70 * stats.norm.cdf(EDGES, mass, 2) + 30 * stats.norm.cdf(EDGES, mass - 3, 5))
+
+    names = ["f", "m1", "s1", "m2", "s2"]
+    signal = {"X": {"shape": "f * gaussian(m1, s1) + (1 - f) * gaussian(m2, s2)", "from_simulation": names}}
+    simulated = {"SR": {f"X_{mass}": histogram(peak(mass)) for mass in (125, 135, 145, 155)}}
+    analysis = bump_hunt(
+        falling(), signal=signal, histograms=simulated, simulated_masses=[125, 135, 145, 155]
+    )
+    for point in lf.load_points(analysis | {"masses": [130, 140, 150]}):
+        model = point.model()
+        assert model.yields(model.start)[: model.bins] == pytest.approx(peak(point.values["mass"]), abs=0.01)
+    with pytest.raises(lf.InputError, match="one simulated mass"):
+        lf.load_points(analysis | {"masses": [130, 140], "simulated_masses": [135]})
+
+
+def test_blinding_on_loading_comes_before_any_fit():
+    with pytest.raises(lf.InputError, match="No open data"):
+        lf.load(bump_hunt(falling()), blind="SR")
+
+
+def test_one_variation_does_not_stand_for_several_samples():
+    keys = {"uncertainties": {"v": {"up": histogram(falling(110)), "one_sided": "mirror"}}}
+    with pytest.raises(lf.InputError, match="Name its `samples`"):
+        lf.load(
+            bump_hunt(
+                falling(), backgrounds={"b": histogram(falling(100)), "c": histogram(falling(10))}, **keys
+            )
+        )

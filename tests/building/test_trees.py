@@ -86,6 +86,7 @@ def sample_of(analysis, name="top"):
     ("select", "passes"),
     [
         ("jet_pt[1] > 50 and met > 20", lambda e: e["jet_pt"][1] > 50 and e["met"] > 20),
+        ("njets < 2 or jet_pt[1] < 40", lambda e: e["njets"] < 2 or e["jet_pt"][1] < 40),
         ("not jet_pt[2] > 50", lambda e: not e["jet_pt"][2] > 50),
         (
             "count(jet_pt > met) == 1 or sum(jet_pt) > 300",
@@ -133,6 +134,7 @@ def test_variations_and_normalisation(trees, variation, wanted):
     }
     trees |= {
         "backgrounds": {"top": {"cross_section": 2, "weight": 1.5}},
+        "signal": {"stop": {"scale": 1}},
         "uncertainties": {"v": variation | {"one_sided": "nominal"}},
     }
     own = {type(modifier).__name__: modifier for modifier in sample_of(trees).modifiers}
@@ -148,6 +150,8 @@ def test_variations_and_normalisation(trees, variation, wanted):
             "top.root:events has no branch 'njet'. Did you mean 'njets'|data.root.*'njets'",
         ),
         ({"weight": "sqrt(w)"}, r"the weight 'sqrt\(w\)' is NaN or infinite in entry \d+"),
+        ({"select": "(met > 50) * sf_up"}, "is a weight"),
+        ({"select": "(met > 50) & (njets > 1)"}, "Write `and`"),
         ({"weight": "jet_pt[4]"}, "lacks an element"),
         ({"select": "jet_pt > 30"}, "several values in an event"),
         ({"trees": "{sample}.root:Events"}, "no tree 'Events'. Did you mean 'events'"),
@@ -239,13 +243,13 @@ def test_a_converted_configuration_gives_cabinetrys_model_and_fit(trees):
             {
                 "Name": "CR",
                 "Variable": "met / 2",
-                "Filter": "(njets == 1) | (njets == 2)",
+                "Filter": "(((njets & 2) > 0) ^ (njets == 1)) & (njets < 3)",
                 "Binning": [0, 30, 300],
             },
         ],
         "Samples": [
             {"Name": "Data", "Tree": "events", "SamplePath": "data", "Data": True},
-            {"Name": "stop", "Tree": "events", "SamplePath": "stop", "Weight": "w * 3", "Regions": "SR"},
+            {"Name": "stop", "Tree": "events", "SamplePath": "stop", "Weight": "w * 0.3", "Regions": "SR"},
             {"Name": "top", "Tree": "events", "SamplePath": ["top"], "Weight": "w"},
         ],
         "Systematics": [
@@ -268,7 +272,7 @@ def test_a_converted_configuration_gives_cabinetrys_model_and_fit(trees):
             | shape,
         ],
         "NormFactors": [
-            {"Name": "mu", "Samples": "stop", "Nominal": 1, "Bounds": [0, 10]},
+            {"Name": "mu", "Samples": "stop", "Nominal": 1, "Bounds": [-10, 10]},
             {"Name": "k", "Samples": "top"},
         ],
     }
@@ -293,3 +297,11 @@ def test_a_converted_configuration_gives_cabinetrys_model_and_fit(trees):
     )
     index = fitted.labels.index("mu")
     assert (mu.value, mu.error) == pytest.approx((fitted.bestfit[index], fitted.uncertainty[index]), rel=0.02)
+
+
+def test_a_general_variation_spares_what_comes_from_data(trees):
+    trees["backgrounds"] = {"top": None, "fakes": {"id": "data", "simulated": False, "weight": 0.1}}
+    trees["uncertainties"] = {"v": {"weight": {"up": "w * sf_up"}, "one_sided": "mirror"}}
+    assert [
+        any(own.name == "v" for own in sample_of(trees, name).modifiers) for name in ("top", "fakes")
+    ] == [True, False]

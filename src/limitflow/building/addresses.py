@@ -20,6 +20,8 @@ from limitflow.foundation.patterns import fill, matches
 
 #: Stands for {variation} while looking for the variations that exist. No name can hold it.
 ANY = "\0"
+#: The file in which histograms seem to be that were given as objects.
+MEMORY = "<memory>.root"
 
 
 class Address(NamedTuple):
@@ -76,7 +78,11 @@ class Sources:
             source = source.model_copy(update={"sum": []})
         parts = [part for default in defaults for part in _expand(source, default, channel)]
         if other:
-            can_vary = [not other.is_of_events or self._is_from_tree(own, {}) for own in parts]
+            can_vary = [
+                all(level.simulated for level in own.levels[1:])
+                and (not other.is_of_events or self._is_from_tree(own, {}))
+                for own in parts
+            ]
             varied = [
                 _expand(other, replace(own, place=(channel, sample, len(own.levels))), channel)
                 if can
@@ -170,7 +176,7 @@ class Sources:
 
 def _is_histogram(address: Address) -> bool:
     if not note_stamp(address.file):
-        return False
+        return address.file.name == MEMORY
     with opened(address.file) as file:
         return file.classes.get(address.histogram, "").startswith("TH")
 

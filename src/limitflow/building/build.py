@@ -341,5 +341,5 @@ def _settings(factor: FactorSection, size: int = 1) -> Parameter:
 
 def _interpolation_note(config: HistogramAnalysis) -> list[str]:
     simulated = set(map(coordinate, config.simulated_masses))
-    between = [mass for mass in config.masses if simulated and coordinate(mass) not in simulated]
+    between = [mass for mass in config.masses if len(simulated) > 1 and coordinate(mass) not in simulated]
     return [f"Signal interpolated between simulated masses: {', '.join(between)}."] if between else []

@@ -238,6 +238,7 @@ class HistogramAnalysis(EventFormulas):
             for key in most_specific_first(self.uncertainties)
             for entry in self.uncertainties[key]
             if self.acts_on(entry, channel, sample)
+            and (self.samples[sample].simulated or not entry.has_shape or sample in (entry.samples or ()))
         ]
 
     def categories(self, parameters: Iterable[str]) -> dict[str, list[str]]:

@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from limitflow.building.addresses import Address
+from limitflow.building.addresses import MEMORY, Address
 from limitflow.formats.root.histogram_files import Histogram
 from limitflow.foundation.arrays import Floats
 from limitflow.foundation.errors import InputError
 
-#: The file in which they seem to be.
-_MEMORY = "<memory>.root"
 _PATTERN = "{channel}/{sample}_{mass}_{variation}"
 
 
@@ -22,8 +20,8 @@ def without_objects(content: Mapping[str, Any]) -> tuple[dict[str, Any], dict[Ad
     found: dict[Address, Histogram] = {}
 
     def placed(name: str, given: Any) -> dict[str, str]:
-        found[Address(Path(_MEMORY), name)] = _histogram(given, name)
-        return {"file": _MEMORY, "histogram": name}
+        found[Address(Path(MEMORY), name)] = _histogram(given, name)
+        return {"file": MEMORY, "histogram": name}
 
     def plain(value: Any, place: str) -> Any:
         if _is_histogram(value):
@@ -52,7 +50,7 @@ def without_objects(content: Mapping[str, Any]) -> tuple[dict[str, Any], dict[Ad
         for name, own in objects.items():
             placed(name, own)
         others = {key: own for key, own in given.items() if isinstance(own, str)}
-        content["histograms"] = {"file": _MEMORY, "histogram": _PATTERN} | others
+        content["histograms"] = {"file": MEMORY, "histogram": _PATTERN} | others
     return plain(content, ""), found
 
 

@@ -116,6 +116,7 @@ class _Reader:
         self._used: set[Address] = set()
         self._used_entries: set[int] = set()
         self._found_names: dict[str, None] = {}  # by wildcards
+        self._varied: dict[object, str] = {}  # the sample that each named variation stands for
         self._remarks: dict[str, list[str]] = {}
         self.spectra = read_spectra(self.config, sources.folder, files)
         self._slice: Callable[[Histogram], Histogram] | None = None  # while a truth bin is being read
@@ -253,6 +254,11 @@ class _Reader:
             if isinstance(side, SourceSection):
                 others = self.sources.parts(channel, sample, side)
                 found = [(part.scale, self.sources.address(part, point)) for part in others]
+                if found and (first := self._varied.setdefault((channel, *found), sample)) != sample:
+                    raise InputError(
+                        f"a variation, {found[0][1].histogram}, would stand for '{first}' too. "
+                        "Name its `samples`."
+                    )
             elif side is not None and side in texts:
                 found = [(term.scale, term.variations.get(side, term.nominal)) for term in terms]
                 if not all(side in term.variations for term in terms):

@@ -206,7 +206,7 @@ def _listed(given: Any) -> Any:
     if not isinstance(given, dict):
         return given
     even = EvenBins.model_validate(given)
-    return [even.low + (even.high - even.low) * step / even.n for step in range(even.n + 1)]
+    return [float(f"{even.low + (even.high - even.low) * step / even.n:.15g}") for step in range(even.n + 1)]
 
 
 def _rising(edges: list[float]) -> list[float]:

@@ -212,7 +212,7 @@ class YamlFile:
                 problem = re.sub(r" or instance of \w+|, unable to parse.*", "", problem)
                 problem = problem.replace("Input should", "should").replace("valid dictionary", "mapping")
                 problem += f", not {repr(error['input'])[:60]}"
-            problems.setdefault(self._existing(steps), []).append(problem)
+            problems.setdefault(self._existing(steps) if self._has_lines else steps[:4], []).append(problem)
         return [
             f"{self.where(*place)}: {'; or '.join(dict.fromkeys(texts))}"
             for place, texts in list(problems.items())[:30]

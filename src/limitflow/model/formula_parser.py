@@ -80,7 +80,10 @@ class _Parser:
 
     def refusal(self, wanted: str) -> InputError:
         found = f"'{self.next.text}' at character {self.next.start + 1}" if self.next.kind else "its end"
-        return InputError(f"it has {found}, where {wanted} belongs. Correct it.")
+        meant = {"&": "and", "|": "or", "~": "not", "=": "=="}.get(self.next.text)
+        return InputError(
+            f"it has {found}, where {wanted} belongs. {f'Write `{meant}`.' if meant else 'Correct it.'}"
+        )
 
     def expression(self) -> int:
         return self._nested(self._conditional)

@@ -12,7 +12,7 @@ from limitflow.foundation.problems import Problems
 from limitflow.inference.holding import Fix
 from limitflow.model import edits
 from limitflow.model.modifiers import Normfactor
-from limitflow.model.specification import Channel, Parameter, Poi, Sample, Specification
+from limitflow.model.specification import WINDOW, Channel, Parameter, Poi, Sample, Specification
 
 MeasurementName = Annotated[str | None, Option("By default, the first.")]
 PoiNames = Annotated[
@@ -106,7 +106,7 @@ class Choices(NamedTuple):
         for pattern in _listed(self.mask):
             if not (names := [name for name in known if name == pattern or matches(name, [pattern])]):
                 raise InputError(f"there is no channel '{pattern}' to mask. {suggest(pattern, known)}")
-            model = model.with_channels(names, Channel.masked)
+            model = model.with_channels([*names, *(name + WINDOW for name in names)], Channel.masked)
         return model
 
     def _with_strengths(self, model: Specification) -> Specification:

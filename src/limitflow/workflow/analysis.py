@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -111,6 +111,11 @@ class Analysis:
     @property
     def identity(self) -> str:
         return "demo" if self.is_demo else os.path.relpath(self.file.resolve(), Path.cwd())
+
+    def blinded(self, channels: Sequence[str]) -> "Analysis":
+        return replace(
+            self, settings=self.settings.model_copy(update={"blind": [*self.settings.blind, *channels]})
+        )
 
     def path(self, written: str | Path) -> Path:
         return self.folder / Path(written).expanduser()

@@ -39,6 +39,7 @@ from limitflow.study.sources import (
     Reading,
     RegionNames,
     read_study,
+    several,
 )
 
 if TYPE_CHECKING:
@@ -130,7 +131,7 @@ def study_of(options: Mapping[str, Any]) -> tuple[Study, PointNames, Choices]:
     if _is_analysis(source):
         from limitflow.workflow.jobs.build import read_source
 
-        analysis = _analysis(source)
+        analysis = _analysis(source).blinded(several(options["blind"]))  # before any shape is fitted
         source, point = read_source(analysis), point or analysis.point
         choices = analysis.choices._replace(**choices.given)
     return read_study(source, Reading(*(options[name] for name in Reading._fields))), point, choices

@@ -45,7 +45,7 @@ def settled(
         )
     model = with_settings_in_use(Specification(is_open, (), settings))
     if started and len(is_open) > 1 and _are_linked(model):
-        settings = with_starts(settings, refined(model, started, started).starts)
+        settings = with_starts(settings, refined(model, started, [started]).starts)
     return settings
 
 

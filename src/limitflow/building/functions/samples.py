@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from math import inf
 from typing import NamedTuple
 
@@ -10,8 +11,8 @@ import numpy as np
 from limitflow.building.binning import Rebinning
 from limitflow.building.config import MASS, Coordinates, HistogramAnalysis, for_channel
 from limitflow.building.functions.formulas import Candidate, at_point, candidates
+from limitflow.building.functions.search import start_of
 from limitflow.building.functions.simulation import Fitted, Interpolation, fitted
-from limitflow.building.functions.starts import start_of
 from limitflow.building.reading import Template
 from limitflow.formats.point_names import coordinate
 from limitflow.foundation.arrays import Floats
@@ -23,9 +24,14 @@ from limitflow.model.shapes.integration import shape_of
 from limitflow.model.shapes.probes import values_of
 from limitflow.model.specification import WINDOW, Parameter
 
-#: Where the tails of a Crystal Ball stay, unless they are given a range. Beyond, they no longer matter.
-_TAIL_RANGES = {"alpha_low": (0.05, 10.0), "alpha_high": (0.05, 10.0), "n": (0.1, 200.0)}
-_TAIL_RANGES |= {"n_low": _TAIL_RANGES["n"], "n_high": _TAIL_RANGES["n"], "alpha": (-10.0, 10.0)}
+#: Where a parameter in each role stays, unless it is given a range. Beyond, a tail no longer matters.
+_RANGES = {
+    "alpha_low": (0.05, 10.0),
+    "alpha_high": (0.05, 10.0),
+    "alpha": (-10.0, 10.0),
+    "fraction": (0.0, 1.0),
+}
+_RANGES |= dict.fromkeys(("n", "n_low", "n_high"), (0.1, 200.0))
 
 
 class Function(NamedTuple):
@@ -104,6 +110,15 @@ class Functions:
                 for point in points
             ]
             curve = self._interpolation(place, names, formulas, simulated)
+            if (
+                len(self.config.simulated_masses) == 1
+                and len(self.config.masses) != 1
+                and MASS not in names_in(shape.function)
+            ):
+                raise InputError(
+                    "one simulated mass cannot say how its shape moves. Put `mass` into the shape, as in "
+                    "gaussian(mass + shift, sigma) with `from_simulation: [shift, sigma]`."
+                )
             texts = {name: f"({curve.value(name)})" for name in names}
             candidate = Candidate(substituted(candidate.formula, texts))
             total, rates = total or curve.total(), curve.rates()
@@ -125,12 +140,14 @@ class Functions:
             fits = self._fits[key] = []
             for index in order:
                 roles = shape_of(formulas[index], place.edges, False).roles
-                settings = self.declared | {name: _free(roles.get(name)) for name in names}
+                settings = self.declared | {name: _free(roles.get(name), place.edges) for name in names}
                 settings |= {name: Parameter(formula="0") for name in config.uncertainties}
                 shape = Parameter(formula=formulas[index], edges=place.edges)
                 fits.append(
                     fitted(shape, names, settings, simulated[index], place.rebin, fits[-1] if fits else None)
                 )
+            for pair in pairwise(range(len(masses))):
+                self._check_between(place, names, sorted(masses), fits, pair)
             worst = max(own.deviance_per_bin for own in fits)
             self.notes.append(
                 f"The shape of {'/'.join(key)} is fitted to its simulation, with χ²/ndf up to {worst:.3g}."
@@ -141,6 +158,39 @@ class Functions:
             sorted(masses), self._fits[key], float(coordinate(place.point[MASS])) if place.point else MASS
         )
 
+    def _check_between(
+        self,
+        place: Place,
+        names: Sequence[str],
+        masses: list[float],
+        fits: list[Fitted],
+        pair: tuple[int, int],
+    ) -> None:
+        """Refuse parameters that swap their roles between two masses, as those of two equal terms can."""
+        (section,), low, high = (
+            for_channel(self.config.signal[place.sample].shape, place.channel),
+            *np.take(masses, pair),
+        )
+        widths = []
+        for mass in (low, (low + high) / 2, high):
+            formula = candidates(section, f"{place.sample}_{place.channel}", place.values({MASS: str(mass)}))[
+                0
+            ].formula
+            shape, curve = shape_of(formula, place.edges, False), Interpolation(masses, fits, float(mass))
+            given = {
+                name: np.array([curve.number(name) if name in names else start_of(self.declared.get(name))])
+                for name in shape.parameters
+            }
+            shares, middles = shape.estimate(given)[0], np.convolve(place.edges, [0.5, 0.5], "valid")
+            widths.append(
+                np.sqrt(shares @ (middles - shares @ middles) ** 2 + shares @ np.diff(place.edges) ** 2)
+            )
+        if not 0.8 * min(widths[::2]) < widths[1] < 1.2 * max(widths[::2]):
+            raise InputError(
+                f"its fitted shapes at {low:g} and {high:g} have no like shape between them. Give it fewer "
+                "parameters, or count its positions from `mass`."
+            )
+
     def _factor(self, place: Place, kind: str, groups: list[list[Candidate]]) -> Modifier:
         name = f"{kind} of {place.channel}/{place.sample}"
         is_background, is_factor = place.sample in self.config.backgrounds, kind != "shape"
@@ -149,11 +199,12 @@ class Functions:
                 roles = shape_of(candidate.formula, place.edges, is_factor).roles
             except InputError as error:
                 raise InputError(f"its {kind} cannot be read: {error}") from None
-            self.declared |= {own: _free(roles.get(own)) for own in candidate.own}
+            self.declared |= {own: _free(roles.get(own), place.edges) for own in candidate.own}
             self.unknown |= {*candidate.own}
             for parameter in self._parameters(candidate.formula, is_background):
-                if (role := roles.get(parameter)) in _TAIL_RANGES and self.config.lacks(parameter, "range"):
-                    self._bound(parameter, *_TAIL_RANGES[role])
+                role = roles.get(parameter)
+                if role and (is_background or role != "mean") and self.config.lacks(parameter, "range"):
+                    self._bound(parameter, *_range(role, place.edges))
             if not (is_background or is_factor):
                 self._bound_positions(candidate.formula, place.edges)
         place.settings[name] = Parameter(
@@ -178,7 +229,7 @@ class Functions:
 
     def _bound(self, name: str, lower: float, upper: float) -> None:
         start = start_of(self.declared[name])
-        if not lower <= start <= upper and self.config.lacks(name, "start"):
+        if not lower < start < upper and self.config.lacks(name, "start"):
             start = (lower + upper) / 2
         self.declared[name] = replace(
             self.declared[name], inits=[start], bounds=[(min(lower, start), max(upper, start))]
@@ -247,5 +298,17 @@ class Functions:
         return settings
 
 
-def _free(role: str | None) -> Parameter:
-    return Parameter(inits=[1.0], bounds=[_TAIL_RANGES.get(str(role), (-inf, inf))])
+def _range(role: str | None, edges: Sequence[float]) -> tuple[float, float]:
+    span = edges[-1] - edges[0]
+    if role in ("sigma", "width"):
+        return 1e-7 * span, 100.0 * span
+    return (
+        (edges[0] - 10.0 * span, edges[-1] + 10.0 * span)
+        if role == "mean"
+        else _RANGES.get(str(role), (-inf, inf))
+    )
+
+
+def _free(role: str | None, edges: Sequence[float]) -> Parameter:
+    lower, upper = _range(role, edges)
+    return Parameter(inits=[1.0 if lower < 1.0 < upper else (lower + upper) / 2], bounds=[(lower, upper)])

@@ -15,6 +15,7 @@ from limitflow.foundation.errors import InputError
 from limitflow.model.edits import with_settings_in_use
 from limitflow.model.formula_words import spelled
 from limitflow.model.modifiers import Normfactor, Shapefactor
+from limitflow.model.shapes.integration import shape_of
 from limitflow.model.specification import Channel, Parameter, Sample, Specification
 
 #: A flat floor with this fraction of the events keeps a stray one from pulling the fit.
@@ -31,6 +32,7 @@ class Fitted:
     slopes: dict[str, dict[str, float]]  # of each value, in each uncertainty
     rates: dict[str, tuple[float, float]]  # down and up
     deviance_per_bin: float
+    centre: float  # of the histogram
 
 
 def fitted(
@@ -57,12 +59,19 @@ def fitted(
         return Channel("simulation", samples, np.maximum(contents / weight, 0.0))
 
     unknown = [*names, _YIELD]
-    found = fitted_starts(channel(nominal), settings, unknown, [neighbour.values] if neighbour else [])
+    centre, hints = float(np.convolve(rebin.axes[0].edges, [0.5, 0.5], "valid") @ nominal / total), []
+    if neighbour:  # from there, each parameter keeps its part in the shape
+        roles, shift = (
+            shape_of(shape.formulas[0], rebin.axes[0].edges, False).roles,
+            centre - neighbour.centre,
+        )
+        hints = [{name: own + shift * (roles.get(name) == "mean") for name, own in neighbour.values.items()}]
+    found = fitted_starts(channel(nominal), settings, unknown, hints)
     slopes, rates = {}, {}
     for name, variation in template.variations.items():
         sides = [nominal if own is None else rebin(own) for own in (variation.down, variation.up)]
         models = (Specification([channel(own)], (), settings) for own in sides)
-        down, up = (refined(with_settings_in_use(own), unknown, found.starts).starts for own in models)
+        down, up = (refined(with_settings_in_use(own), unknown, [found.starts]).starts for own in models)
         is_mirrored = (
             variation.up is None or variation.down is None
         ) and variation.settings.one_sided != "nominal"
@@ -74,7 +83,9 @@ def fitted(
             (1.0, 1.0) if not has_rate else (1 + low - high, 1 + high - low) if is_mirrored else (low, high)
         )
     bins = max(int(np.count_nonzero(nominal)) - len(unknown), 1)
-    return Fitted({name: found.starts[name] for name in names}, total, slopes, rates, found.deviance / bins)
+    return Fitted(
+        {name: found.starts[name] for name in names}, total, slopes, rates, found.deviance / bins, centre
+    )
 
 
 class Interpolation:
@@ -85,6 +96,10 @@ class Interpolation:
 
     def total(self) -> str:
         return self._text([own.total for own in self._fits])
+
+    def number(self, name: str) -> float:
+        """Return a value at a given mass, without variations."""
+        return float(self._text([own.values[name] for own in self._fits]).strip("()"))
 
     def value(self, name: str) -> str:
         terms = [self._text([own.values[name] for own in self._fits])]

@@ -1,7 +1,7 @@
 """A configuration of cabinetry, as the sections of an analysis.yaml that builds the same model."""
 
+import ast
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -177,7 +177,61 @@ def _merge(entries: list[dict[str, Any]], effect: dict[str, Any], sample: str, r
 
 def _formula(text: Any) -> str:
     """Respell NumPy's logic and indices."""
-    spelled = re.sub(r"\[\s*:\s*,\s*(\d+)\s*\]", r"[\1]", str(text))
-    for sign, word in ((r"&+", " and "), (r"\|+", " or "), ("~", " not "), (r"\b(np|numpy)\.", "")):
-        spelled = re.sub(sign, word, spelled)
-    return " ".join(spelled.split())
+    try:
+        return ast.unparse(_Respelling().visit(ast.parse(str(text).strip(), mode="eval")))
+    except SyntaxError:
+        raise ValueError(f"'{text}' is no formula") from None
+
+
+def _is_truth(node: ast.AST) -> bool:
+    return isinstance(node, ast.Compare | ast.BoolOp) or isinstance(getattr(node, "op", None), ast.Not)
+
+
+class _Respelling(ast.NodeTransformer):
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        a, b = (f"({ast.unparse(own)})" for own in (node.left, node.right))
+        truths = [*map(_is_truth, (node.left, node.right))]
+        match node.op, truths, getattr(node.right, "value", None):
+            case ast.BitOr() | ast.Add(), [True, True], _:
+                text = f"{a} or {b}"
+            case ast.BitXor(), [True, True], _:
+                text = f"{a} != {b}"
+            case ast.Mult(), [True, True], _:
+                text = f"{a} and {b}"
+            case ast.BitAnd(), _, _ if any(truths):
+                text = " and ".join(
+                    own if is_truth else f"{own} % 2" for own, is_truth in zip((a, b), truths, strict=True)
+                )
+            case ast.BitAnd(), _, int(mask):
+                bits = (2**bit for bit in range(mask.bit_length()) if mask >> bit & 1)
+                text = " + ".join(f"floor({a} / {own}) % 2 * {own}" for own in bits) or "0"
+            case (
+                ast.BitAnd() | ast.BitOr() | ast.BitXor() | ast.LShift() | ast.RShift() | ast.FloorDiv(),
+                _,
+                _,
+            ):
+                raise ValueError(
+                    f"'{ast.unparse(node)}' works on bits. Write it with comparisons, as in (a > 0) | (b > 0)"
+                )
+            case _:
+                return node
+        return ast.parse(text, mode="eval").body
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        return ast.UnaryOp(ast.Not(), node.operand) if isinstance(node.op, ast.Invert) else node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        return ast.Subscript(
+            node.value, node.slice.elts[-1] if isinstance(node.slice, ast.Tuple) else node.slice
+        )
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        name = ast.unparse(node.func).rpartition(".")[2]
+        if name == "where" and len(node.args) == 3:
+            return ast.IfExp(*node.args)
+        return ast.Call(
+            ast.Name({"maximum": "max", "minimum": "min"}.get(name, name.replace("arc", "a"))), node.args, []
+        )

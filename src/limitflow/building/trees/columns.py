@@ -1,7 +1,7 @@
 """Formulas on a chunk of events. A branch holds one number for each event, or a collection of them."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,33 +40,38 @@ class EventFormulas:
     def __call__(self, name: str, arguments: Sequence[int]) -> int:
         if len(arguments) != 1:
             raise InputError(f"'{name}' takes one collection, as in {name}(jet_pt). Correct the call.")
+        if name == "len" and arguments[0] not in self.graph.leaves:
+            raise InputError(
+                "len takes a branch. For the elements that pass a cut, write count(jet_pt > 30)."
+            )
         return self.graph.leaf(name, arguments[0])
 
-    def on(self, branches: Mapping[str, Column], events: int) -> Callable[[str], Column]:
-        """Return what gives a formula's value for each of these events."""
-        known: dict[int, Any] = {}
 
-        def of_leaf(leaf: Leaf) -> Column:
-            if leaf.argument is not None:
-                return _reduced(leaf.name, value(leaf.argument))
-            found = _ELEMENT.fullmatch(leaf.name)
-            return _element(branches[found["branch"]], int(found["index"])) if found else branches[leaf.name]
+class ChunkValues:
+    """Gives each formula's value for the events of one chunk."""
 
-        def value(node: int) -> Column:
-            return _column(self.graph.value(node, of_leaf, _apply, known))
+    def __init__(self, formulas: EventFormulas, branches: Mapping[str, Column], events: int) -> None:
+        self._formulas, self._branches, self._events = formulas, branches, events
+        self._known: dict[int, Any] = {}
 
-        def evaluate(formula: str) -> Column:
-            try:
-                values, sizes, lacking = value(self.roots[formula])
-                if sizes is not None:
-                    raise InputError(
-                        "it has several values in an event. Pick one, as in pt[0], or use sum or any."
-                    )
-            except InputError as error:
-                raise InputError(f"in '{formula}', {error}") from None
-            return Column(np.broadcast_to(values, events), None, lacking)
+    def __call__(self, formula: str) -> Column:
+        try:
+            values, sizes, lacking = self._of_node(self._formulas.roots[formula])
+            if sizes is not None:
+                raise InputError("it has several values in an event. Pick one (pt[0]), or use sum or any.")
+        except InputError as error:
+            raise InputError(f"in '{formula}', {error}") from None
+        return Column(np.broadcast_to(values, self._events), None, lacking)
 
-        return evaluate
+    def _of_node(self, node: int) -> Column:
+        return _column(self._formulas.graph.value(node, self._of_leaf, _apply, self._known))
+
+    def _of_leaf(self, leaf: Leaf) -> Column:
+        if leaf.argument is not None:
+            return _reduced(leaf.name, self._of_node(leaf.argument))
+        if found := _ELEMENT.fullmatch(leaf.name):
+            return _element(self._branches[found["branch"]], int(found["index"]))
+        return self._branches[leaf.name]
 
 
 def branch_of(name: str) -> str:
@@ -93,8 +98,11 @@ def _apply(operation: Operation, left: Any, right: Any) -> Column:
         else own.values
         for own in sides
     )
+    lacking = sides[0].lacking
+    if operation is Operation.ONLY_IF and lacking is not None and second is None:
+        lacking = lacking & (sides[1].values != 0.0)  # as in Python, a branch that is not taken needs nothing
     with np.errstate(all="ignore"):
-        return Column(FUNCTIONS[operation](a, b), sizes, _either(sides[0].lacking, sides[1].lacking))
+        return Column(FUNCTIONS[operation](a, b), sizes, _either(lacking, sides[1].lacking))
 
 
 def _element(column: Column, index: int) -> Column:

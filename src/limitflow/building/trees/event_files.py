@@ -127,6 +127,10 @@ def _column(arrays: Any, name: str, origin: str) -> Column:
         if array.ndim == 1:
             return Column(_numbers(ak.fill_none(array, 0) if lacking is not None else array), None, lacking)
         return Column(_numbers(ak.flatten(array)), ak.to_numpy(ak.fill_none(ak.num(array), 0)), lacking)
+    except OverflowError:
+        raise InputError(
+            f"{origin}: '{name}' holds whole numbers beyond 2⁵³, too long to compute with."
+        ) from None
     except (ValueError, TypeError, IndexError):
         raise InputError(
             f"{origin}: '{name}' holds neither numbers nor lists of them. Use another."
@@ -137,4 +141,6 @@ def _numbers(array: Any) -> Any:
     numbers = np.ma.filled(array.to_numpy().astype(np.float64, casting="same_kind"), np.nan)
     if numbers.ndim != 1:
         raise ValueError
+    if array.to_numpy().dtype.kind in "iu" and np.abs(numbers).max(initial=0.0) > 2.0**53:
+        raise OverflowError
     return numbers

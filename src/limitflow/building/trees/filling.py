@@ -1,12 +1,12 @@
 """Filling all histograms of one file, in one pass over each of its trees."""
 
-from collections.abc import Callable, Collection
-from functools import cache, reduce
+from collections.abc import Collection
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
 
-from limitflow.building.trees.columns import Column, EventFormulas
+from limitflow.building.trees.columns import ChunkValues, EventFormulas
 from limitflow.building.trees.event_files import EventFile, opened
 from limitflow.building.trees.requests import Fill, Overlap, Request, SumOfWeights
 from limitflow.foundation.arrays import Floats, Ints
@@ -37,7 +37,7 @@ def _fill_tree(file: EventFile, tree: str, sums: dict[Fill | Overlap, Floats]) -
     branches = list(dict.fromkeys(name for text in texts for name in formulas.add(text)))
     size = int(np.clip(_NUMBERS_AT_ONCE // (len(formulas.graph) + len(texts)), _FEWEST_EVENTS, _MOST_EVENTS))
     for first, events, columns in file.chunks(tree, branches, size):
-        chunk = _Chunk(formulas.on(columns, events), first)
+        chunk = _Chunk(ChunkValues(formulas, columns, events), first)
         try:
             for request, own in sums.items():
                 own += chunk.filled(request) if isinstance(request, Fill) else chunk.shared(request)
@@ -46,12 +46,12 @@ def _fill_tree(file: EventFile, tree: str, sums: dict[Fill | Overlap, Floats]) -
 
 
 class _Chunk:
-    def __init__(self, evaluate: Callable[[str], Column], first: int) -> None:
+    def __init__(self, evaluate: ChunkValues, first: int) -> None:
         self._evaluate, self._first = evaluate, first
-        self._placed = cache(self._place)  # the variations of the weight share this
+        self._places: dict[object, tuple[Ints, Ints]] = {}
 
     def filled(self, fill: Fill) -> Floats:
-        events, bins = self._placed(fill.selections, fill.observable, fill.edges)
+        events, bins = self._placed(fill)
         weights = reduce(
             np.multiply, (self._weight(text, events) for text in fill.weights), np.ones(events.size)
         )
@@ -60,10 +60,16 @@ class _Chunk:
     def shared(self, overlap: Overlap) -> Floats:
         inside = []
         for fill in overlap.fills:
-            events, bins = self._placed(fill.selections, fill.observable, fill.edges)
+            events, bins = self._placed(fill)
             inside.append(events[(bins > 0) & (bins < len(fill.edges))])
         channels = np.bincount(np.concatenate(inside))
         return np.pad([float(np.count_nonzero(channels[own] > 1)) for own in inside], 1)
+
+    def _placed(self, fill: Fill) -> tuple[Ints, Ints]:
+        key = fill.selections, fill.observable, fill.edges  # the variations of the weight share this
+        if key not in self._places:
+            self._places[key] = self._place(*key)
+        return self._places[key]
 
     def _place(
         self, selections: tuple[str, ...], observable: str, edges: tuple[float, ...]
@@ -71,8 +77,11 @@ class _Chunk:
         """Return the events that pass, and the bin of each."""
         columns = list(map(self._evaluate, (observable, *selections)))
         passes = np.ones(columns[0].values.size, bool)
-        for own in columns[1:]:
+        for text, own in zip(selections, columns[1:], strict=True):
             passes &= np.abs(own.values) > 0.0
+            self._refuse(
+                np.flatnonzero(own.values > np.floor(own.values)), f"the selection '{text}' is a weight"
+            )
         for own in columns:
             passes &= True if own.lacking is None else ~own.lacking
         events = np.flatnonzero(passes)

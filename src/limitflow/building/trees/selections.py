@@ -110,8 +110,18 @@ class Levels:
     def _normalisation(self, point: Coordinates) -> tuple[float | None, str | float | None]:
         trees, levels = self.config.trees, [*self.own, *self.varied]
         cross_section = _last([own.cross_section for own in levels])
+        is_scaled = any("scale" in own.model_fields_set or not own.simulated for own in levels)
+        if cross_section is None and trees.luminosity and not (self.is_data or is_scaled):
+            raise InputError(
+                "it lacks a `cross_section`. Add one or, if its weights give events, `scale: 1`."
+            )
         if cross_section is None:
             return None, None
+        owner = next(own for own in reversed(levels) if own.cross_section is not None)
+        if len(owner.sum) > 1:
+            raise InputError(
+                "each of its parts would get the whole `cross_section`. Give each its own, or list files."
+            )
         if isinstance(cross_section, dict):
             places = {point_name(point), *(map(coordinate, point.values()) if len(point) == 1 else ())}
             if not (found := [own for key, own in cross_section.items() if {key, coordinate(key)} & places]):
@@ -123,6 +133,11 @@ class Levels:
         if total is None or trees.luminosity is None:
             raise InputError(
                 "a `cross_section` needs `luminosity` and `sum_of_weights` under `trees`. Add them."
+            )
+        has_own = any(own.sum_of_weights for own in self.varied)
+        if not isinstance(total, str) and not has_own and any(own.file or own.id for own in self.varied):
+            raise InputError(
+                "a variation has other files, and the nominal `sum_of_weights`. Give it its own."
             )
         return cross_section * _FB_PER_PB * trees.luminosity, total
 

@@ -3,7 +3,7 @@
 Sums and multiples of named shapes are integrated exactly, term by term. The rest is left to quadrature.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -39,8 +39,19 @@ class Shape:
         self.roles = {
             leaf.name: named.roles[node] for node, leaf in self.graph.leaves.items() if node in named.roles
         }
+        self.roles |= dict.fromkeys(self._fractions(), "fraction")
         self.parameters = [name for name in self.graph.names(self.root) if name not in (AXIS, FROM, TO)]
         self._rules: dict[tuple[int, bytes], Rule] = {}
+
+    def _fractions(self) -> Iterator[str]:
+        """Yield each f of a term like (1 - f) * gaussian(...)."""
+        graph = self.graph
+        for operation, *sides in map(graph.parts, graph.below(self.root)):
+            for factor, other in (sides, sides[::-1]) if operation is Operation.MULTIPLY else ():
+                inner, one, name = graph.parts(factor)
+                is_rest = inner is Operation.SUBTRACT and graph.constants.get(one) == 1.0
+                if is_rest and other in self.calls and name in graph.leaves and name not in self.calls:
+                    yield graph.leaves[name].name
 
     def values(
         self, arithmetic: Arithmetic, given: Mapping[str, Values], probes: Mapping[str, Floats]
