@@ -5,6 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import awkward as ak
+import iminuit
 import numpy as np
 import pytest
 import uproot
@@ -295,6 +296,7 @@ def test_a_converted_configuration_gives_cabinetrys_model_and_fit(trees):
         cabinetry.fit.fit(*cabinetry.model_utils.model_and_data(workspace)),
         lf.fit(ours).parameters["mu"],
     )
+    iminuit.Minuit(lambda x: x**2, x=0.0).print_level = 0  # cabinetry raises it for the whole process
     index = fitted.labels.index("mu")
     assert (mu.value, mu.error) == pytest.approx((fitted.bestfit[index], fitted.uncertainty[index]), rel=0.02)
 

@@ -18,7 +18,7 @@ from limitflow.building.samples import SampleBuilder
 from limitflow.building.sections import FactorSection, ParameterSection
 from limitflow.building.strengths import Strengths, declared_settings, regularisation
 from limitflow.building.treatments import Ledger, Treatment, listing
-from limitflow.building.windows import Part, window_bins
+from limitflow.building.windows import WindowPart, window_bins
 from limitflow.formats.point_names import coordinate
 from limitflow.foundation.arrays import Floats, Ints
 from limitflow.foundation.errors import InputError
@@ -166,12 +166,12 @@ def _channel(
     whole = dict(strengths.settings)
     return [
         _part(built, own, whole, strengths)
-        for own in (Part(~inside, is_window=False), Part(inside, is_window=True))
+        for own in (WindowPart(~inside, is_window=False), WindowPart(inside, is_window=True))
     ]
 
 
 def _part(
-    whole: _BuiltChannel, part: Part, shared: Mapping[str, Parameter], strengths: Strengths
+    whole: _BuiltChannel, part: WindowPart, shared: Mapping[str, Parameter], strengths: Strengths
 ) -> _BuiltChannel:
     samples: dict[str | None, Sequence[Sample]] = {None: whole.background.samples}
     samples.update(whole.signals.items())

@@ -25,7 +25,7 @@ def window_bins(channel: str, window: tuple[float, float], axes: Sequence[Floats
     return inside
 
 
-class Part:
+class WindowPart:
     """The sidebands, or the window. What has a value for each bin gets a name of its own in the window."""
 
     def __init__(self, bins: Bools, *, is_window: bool) -> None:

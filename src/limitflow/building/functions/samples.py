@@ -12,7 +12,7 @@ from limitflow.building.binning import Rebinning
 from limitflow.building.config import MASS, Coordinates, HistogramAnalysis, for_channel
 from limitflow.building.functions.formulas import Candidate, at_point, candidates
 from limitflow.building.functions.search import start_of
-from limitflow.building.functions.simulation import Fitted, Interpolation, fitted
+from limitflow.building.functions.simulation import AlongMass, FittedShape, fitted
 from limitflow.building.reading import Template
 from limitflow.formats.point_names import coordinate
 from limitflow.foundation.arrays import Floats
@@ -72,7 +72,7 @@ class Functions:
         default_factory=dict
     )  # of backgrounds: of each, its orders
     notes: list[str] = field(default_factory=list)
-    _fits: dict[tuple[str, str], list[Fitted]] = field(default_factory=dict)
+    _fits: dict[tuple[str, str], list[FittedShape]] = field(default_factory=dict)
 
     def _background(self, place: Place, events: float) -> Function:
         """`events` is a first guess of a free yield."""
@@ -132,7 +132,7 @@ class Functions:
 
     def _interpolation(
         self, place: Place, names: Sequence[str], formulas: Sequence[str], simulated: Sequence[Template]
-    ) -> Interpolation:
+    ) -> AlongMass:
         config, points = self.config, self.config.simulated_points
         masses = [float(coordinate(mass)) for mass in config.simulated_masses]
         order = np.argsort(masses).tolist() if masses else range(len(points))
@@ -153,8 +153,8 @@ class Functions:
                 f"The shape of {'/'.join(key)} is fitted to its simulation, with χ²/ndf up to {worst:.3g}."
             )
         if not masses:
-            return Interpolation([], [self._fits[key][points.index(place.point)]], 0.0)
-        return Interpolation(
+            return AlongMass([], [self._fits[key][points.index(place.point)]], 0.0)
+        return AlongMass(
             sorted(masses), self._fits[key], float(coordinate(place.point[MASS])) if place.point else MASS
         )
 
@@ -163,7 +163,7 @@ class Functions:
         place: Place,
         names: Sequence[str],
         masses: list[float],
-        fits: list[Fitted],
+        fits: list[FittedShape],
         pair: tuple[int, int],
     ) -> None:
         """Refuse parameters that swap their roles between two masses, as those of two equal terms can."""
@@ -176,7 +176,7 @@ class Functions:
             formula = candidates(section, f"{place.sample}_{place.channel}", place.values({MASS: str(mass)}))[
                 0
             ].formula
-            shape, curve = shape_of(formula, place.edges, False), Interpolation(masses, fits, float(mass))
+            shape, curve = shape_of(formula, place.edges, False), AlongMass(masses, fits, float(mass))
             given = {
                 name: np.array([curve.number(name) if name in names else start_of(self.declared.get(name))])
                 for name in shape.parameters

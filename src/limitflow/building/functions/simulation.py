@@ -24,7 +24,7 @@ _SHAPE, _YIELD = "simulated shape", "simulated yield"
 
 
 @dataclass(frozen=True, slots=True)
-class Fitted:
+class FittedShape:
     """At one simulated point."""
 
     values: dict[str, float]
@@ -41,8 +41,8 @@ def fitted(
     settings: Mapping[str, Parameter],
     template: Template,
     rebin: Rebinning,
-    neighbour: Fitted | None,
-) -> Fitted:
+    neighbour: FittedShape | None,
+) -> FittedShape:
     """Fit the parameters `names` to the nominal histogram, and from there to each variation."""
     nominal, variances = rebin(template.nominal), rebin(template.variances)
     if not (total := float(nominal.sum())) > 0.0:
@@ -83,15 +83,15 @@ def fitted(
             (1.0, 1.0) if not has_rate else (1 + low - high, 1 + high - low) if is_mirrored else (low, high)
         )
     bins = max(int(np.count_nonzero(nominal)) - len(unknown), 1)
-    return Fitted(
+    return FittedShape(
         {name: found.starts[name] for name in names}, total, slopes, rates, found.deviance / bins, centre
     )
 
 
-class Interpolation:
+class AlongMass:
     """Gives numbers at a mass, or formulas in a parameter of that name. The curves do not overshoot."""
 
-    def __init__(self, masses: Sequence[float], fits: Sequence[Fitted], mass: float | str) -> None:
+    def __init__(self, masses: Sequence[float], fits: Sequence[FittedShape], mass: float | str) -> None:
         self._masses, self._fits, self._mass = masses, fits, mass
 
     def total(self) -> str:

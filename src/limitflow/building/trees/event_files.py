@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from limitflow.building.trees.columns import Column
+from limitflow.building.trees.columns import EventValues
 from limitflow.formats.root.histogram_files import blaming
 from limitflow.foundation.errors import InputError, suggest
 
@@ -45,7 +45,7 @@ class EventFile:
 
     def chunks(
         self, tree: str, branches: Sequence[str], size: int
-    ) -> Iterator[tuple[int, int, dict[str, Column]]]:
+    ) -> Iterator[tuple[int, int, dict[str, EventValues]]]:
         """Yield the first entry, the number of entries, and the branches."""
         tree = self.tree_name(tree)
         origin, known = f"{self.path}:{tree}".rstrip(":"), self.branches(tree)
@@ -116,7 +116,7 @@ def opened(path: Path) -> Iterator[EventFile]:
         yield file
 
 
-def _column(arrays: Any, name: str, origin: str) -> Column:
+def _column(arrays: Any, name: str, origin: str) -> EventValues:
     import awkward as ak
 
     try:
@@ -125,8 +125,10 @@ def _column(arrays: Any, name: str, origin: str) -> Column:
             ak.to_numpy(ak.is_none(array)) if isinstance(array.type.content, ak.types.OptionType) else None
         )
         if array.ndim == 1:
-            return Column(_numbers(ak.fill_none(array, 0) if lacking is not None else array), None, lacking)
-        return Column(_numbers(ak.flatten(array)), ak.to_numpy(ak.fill_none(ak.num(array), 0)), lacking)
+            return EventValues(
+                _numbers(ak.fill_none(array, 0) if lacking is not None else array), None, lacking
+            )
+        return EventValues(_numbers(ak.flatten(array)), ak.to_numpy(ak.fill_none(ak.num(array), 0)), lacking)
     except OverflowError:
         raise InputError(
             f"{origin}: '{name}' holds whole numbers beyond 2⁵³, too long to compute with."

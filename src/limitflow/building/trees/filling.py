@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from limitflow.building.trees.columns import ChunkValues, EventFormulas
+from limitflow.building.trees.columns import ChunkValues, EventGraph
 from limitflow.building.trees.event_files import EventFile, opened
 from limitflow.building.trees.requests import Fill, Overlap, Request, SumOfWeights
 from limitflow.foundation.arrays import Floats, Ints
@@ -32,7 +32,7 @@ def fill_file(path: Path, requests: Collection[Request]) -> dict[Request, Floats
 
 
 def _fill_tree(file: EventFile, tree: str, sums: dict[Fill | Overlap, Floats]) -> None:
-    formulas, origin = EventFormulas(), f"{file.path}:{tree}".rstrip(":")
+    formulas, origin = EventGraph(), f"{file.path}:{tree}".rstrip(":")
     texts = dict.fromkeys(text for own in sums for text in own.formulas)
     branches = list(dict.fromkeys(name for text in texts for name in formulas.add(text)))
     size = int(np.clip(_NUMBERS_AT_ONCE // (len(formulas.graph) + len(texts)), _FEWEST_EVENTS, _MOST_EVENTS))

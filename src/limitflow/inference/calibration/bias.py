@@ -37,6 +37,12 @@ def bias(
     A shape generates as it is fitted to the data without signal. The spurious signal is the fitted POI less
     the true one, on Asimov data. A toy's pull is its signed distance from the truth, √(-2Δ ln L).
     With several envelopes, all take their first shape, then their second, and so on.
+
+    Examples
+    --------
+    >>> same = bias(load("workspaces/bump.json"), toys=100).pairs[0]
+    >>> same.generated == same.fitted, abs(same.spurious_signal) < 0.01
+    (True, True)
     """
     if not model.layout.formulas.is_shape.any():
         raise InputError(
