@@ -14,6 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import (
+    bayes,
     calculators,
     datacards,
     features,
@@ -37,21 +38,23 @@ SECTIONS = {
     "commands": processes.commands,
     "workflow": processes.workflow,
     "studies": toy_studies.studies,
+    "bayes": bayes.limits,
     "features": features.features,
     "scaling": scaling.scaling,
+    "seeds": bayes.seeds,
     "robustness": toy_studies.robustness,
     "minima": minima.minima,
     "auto": calculators.auto,
 }
 ALL = (*JOBS, *SECTIONS)
-DEFAULT = tuple(name for name in ALL if name not in ("robustness", "minima", "auto"))
+DEFAULT = tuple(name for name in ALL if name not in ("seeds", "robustness", "minima", "auto"))
 PACKAGES = ("limitflow", "numba", "pyhf", "jax", "cabinetry", "nextstat", "hep-combine")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "sections", nargs="*", metavar="SECTION", help=f"{', '.join(ALL)} (all but the last three)"
+        "sections", nargs="*", metavar="SECTION", help=f"{', '.join(ALL)} (all but the last four)"
     )
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS, help=f"for {', '.join(JOBS)}")
     parser.add_argument("--alone", action="store_true", help="leave the peers out of those sections")

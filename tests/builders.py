@@ -60,6 +60,30 @@ def counting(observed, background, signal=1.0, *background_modifiers):
     return workspace({"SR": (samples, observed)})
 
 
+def on_off(on, off, tau, bounds=(0, 200)):
+    """A count of signal and background, and one of `tau` times the background."""
+    background = modifier("b", "normfactor")
+    channels = {
+        "on": ([sample("signal", 1, modifier("mu", "normfactor")), sample("background", 1, background)], on),
+        "off": ([sample("background", tau, background)], off),
+    }
+    return lf.load(workspace(channels, [{"name": "b", "bounds": [list(bounds)], "inits": [np.mean(bounds)]}]))
+
+
+def gaussian_signals(response, measured, lowest=-50):
+    """POIs mu, mu1, ... that bins measure as `response @ mus`, each bin with a unit Gaussian error."""
+    names = ["mu", *(f"mu{i}" for i in range(1, len(response[0])))]
+    signals = [
+        sample(name, 1000 * column, modifier(name, "normfactor"))
+        for name, column in zip(names, np.transpose(response), strict=True)
+    ]
+    channels = {
+        "SR": ([*signals, sample("background", [1e6] * len(measured))], 1e6 + 1000 * np.array(measured))
+    }
+    bounds = [{"name": name, "bounds": [[lowest, 50]]} for name in names]
+    return lf.load(workspace(channels, bounds), poi=names)
+
+
 def random_workspace(seed, scale=30.0):
     """Up to three channels with all seven modifiers, some names shared, and Poisson data."""
     rng = np.random.default_rng(seed)

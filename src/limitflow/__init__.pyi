@@ -22,7 +22,9 @@ from .diagnostics.yields import yields as yields
 from .engine.likelihood import Model as Model
 from .foundation.errors import ComputationError as ComputationError
 from .foundation.errors import InputError as InputError
+from .inference.bayes.joint import posterior as posterior
 from .inference.calibration.bias import bias as bias
+from .inference.calibration.bracketing import bracket as bracket
 from .inference.calibration.coverage import coverage as coverage
 from .inference.calibration.ensembles import ensemble as ensemble
 from .inference.discovery import significance as significance
@@ -34,6 +36,7 @@ from .inference.intervals.joint_regions import region as region
 from .inference.intervals.two_sided import interval as interval
 from .inference.limits import limit as limit
 from .inference.look_elsewhere import global_significance as global_significance
+from .inference.power import power as power
 from .inference.scanning import scan as scan
 from .study.converting import convert as convert
 from .study.what_if import WhatIf as WhatIf

@@ -71,3 +71,40 @@ def test_one_point_with_few_events_has_no_trials_factor():
 def test_events_without_any_background_are_an_error():
     with pytest.raises(lf.ComputationError, match="infinite"):
         lf.global_significance([lf.load(counting(3, 0.0))], toys=100)
+
+
+def plane(height):
+    """Peaks of width 1.5 on a grid of 10 by 10, in a histogram that reaches well beyond it."""
+    x, y = np.mgrid[:18, :18].reshape(2, -1)
+    places = np.mgrid[4:14, 4:14].reshape(2, -1).T
+    peaks = np.exp(-0.5 * ((x - places[:, :1]) ** 2 + (y - places[:, 1:]) ** 2) / 1.5**2)
+    return scan(peaks, height * peaks[44] / np.linalg.norm(peaks[44])), places, peaks
+
+
+def test_the_euler_characteristic_of_a_plane(caplog):
+    models, places, peaks = plane(3.0)
+    units = peaks / np.linalg.norm(peaks, axis=1, keepdims=True)
+    exact = np.mean((np.random.default_rng(0).normal(size=(40_000, 324)) @ units.T).max(axis=1) > 3.0)
+    result = lf.global_significance(models, coordinates=places, toys=2000)
+    assert result.global_p == pytest.approx(exact, abs=3 * result.global_p_error)
+    assert result.gross_vitells_p == pytest.approx(exact, rel=0.1)
+    assert result.upcrossings is None and not caplog.records
+    lf.global_significance(models, toys=10)
+    assert "do not lie along a line" in caplog.text
+
+
+def test_coordinates_order_a_line_and_three_axes_have_no_formula():
+    models, order = scan(np.eye(8) + np.eye(8, k=1), [0, 0, 2.5, *[0] * 5]), [3, 0, 6, 1, 7, 4, 2, 5]
+    line = lf.global_significance(models, toys=200)
+    curve = lf.global_significance(
+        [models[i] for i in order], coordinates=[(i, i**2) for i in order], toys=200
+    )
+    assert curve.upcrossings == line.upcrossings
+    cube = lf.global_significance(models, coordinates=np.mgrid[:2, :2, :2].reshape(3, -1).T, toys=200)
+    assert cube.gross_vitells_p is None and cube.global_p == line.global_p
+
+
+def test_a_coarse_grid_has_a_trial_for_each_point():
+    places = np.mgrid[:4, :4].reshape(2, -1).T * [100, 1] ** np.array([1, 2])
+    result = lf.global_significance(scan(np.eye(16), [5, *[0] * 15]), coordinates=places, toys=300)
+    assert result.gross_vitells_p == pytest.approx(16 * result.local_p, rel=0.01)

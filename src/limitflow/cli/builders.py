@@ -11,7 +11,6 @@ import limitflow as lf
 from limitflow.cli.arguments import call, command, take
 from limitflow.cli.output import Destination, progress_bar
 from limitflow.formats.pyhf.readable import readable_json
-from limitflow.foundation.errors import InputError
 from limitflow.foundation.options import Keyword, keywords_of, summary_of
 from limitflow.results.base import Result
 
@@ -55,10 +54,6 @@ def global_significance() -> click.Command:
     def work(**given: Any) -> None:
         destination, loading = Destination.taken_from(given), take(given, lf.load_points)
         points = call(lf.load_points, **loading)
-        if any(len(point.values) > 1 for point in points):
-            raise InputError(
-                f"{loading['source']}: the points form a grid. Choose one line of it with --point."
-            )
         points.sort(key=lambda point: list(point.values.values()))
         with progress_bar(None, " toys") as advance:
             models = [point.model() for point in points if point.has_signal]

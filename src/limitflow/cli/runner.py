@@ -29,6 +29,8 @@ def run_on_points(
     points = lf.load_points(loading.pop("source"), **loading)
     threads = keywords_of(run_on_points)["threads"].checked(threads) or available_threads()
     single = len(points) == 1
+    if not single and "chains_file" in given:
+        raise InputError("A file of chains holds one signal point. Choose one with --point.")
 
     with progress_bar(None if single else len(points), " done" if single else " points") as advance:
         resources = {"threads": max(1, threads // len(points)), "progress": advance if single else None}

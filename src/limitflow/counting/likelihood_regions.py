@@ -1,6 +1,8 @@
 """Likelihood regions by Wilks' theorem: the thresholds, and the region of a user's own function."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations
+from math import exp
 from typing import Annotated
 
 import numpy as np
@@ -9,7 +11,7 @@ import scipy
 from limitflow.foundation.errors import ComputationError, InputError, suggest
 from limitflow.foundation.options import Level, Option, public
 from limitflow.results.base import Result
-from limitflow.results.fits import ConfidenceRegion
+from limitflow.results.fits import ConfidenceRegion, RegionProjection
 
 ONE_SIGMA = 0.6827
 
@@ -66,7 +68,7 @@ def likelihood_region(
     cl: Level = ONE_SIGMA,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
 ) -> ConfidenceRegion:
-    """Return the joint region of one or two parameters of any likelihood, at Wilks' `threshold`.
+    """Return the joint region of some parameters of any likelihood, at Wilks' `threshold`.
 
     Parameters
     ----------
@@ -91,8 +93,8 @@ def likelihood_region(
     for name in (*chosen, *(bounds or {})):
         if name not in start:
             raise InputError(f"start has no parameter '{name}'. {suggest(name, start)}")
-    if len(set(chosen)) != len(chosen) or len(chosen) > 2:
-        raise InputError("A region has one or two different parameters. Choose them with names.")
+    if len(set(chosen)) != len(chosen):
+        raise InputError("A region's parameters must be different. Correct names.")
 
     minuit = Minuit(
         lambda *values: twice_nll(**dict(zip(start, values, strict=True))), *start.values(), name=tuple(start)
@@ -112,7 +114,14 @@ def likelihood_region(
     if not all(error.is_valid for error in errors):
         raise ComputationError("The region has no edge that MINOS can find. Give bounds, or a lower cl.")
     minuit.errordef = 1.0
-    contours = [minuit.mncontour(*chosen, cl=cl, size=60)] if len(chosen) == 2 else []
+    level_of_pair = 1.0 - exp(-0.5 * delta_threshold(cl, len(chosen)))  # that has the same threshold
+    projections = [
+        RegionProjection(
+            pair,
+            (tuple(map(tuple, np.asarray(minuit.mncontour(*pair, cl=level_of_pair, size=60)).tolist())),),
+        )
+        for pair in combinations(chosen, 2)
+    ]
     return ConfidenceRegion(
         chosen,
         "likelihood",
@@ -120,5 +129,6 @@ def likelihood_region(
         best,
         tuple(value + error.lower for value, error in zip(best, errors, strict=True)),
         tuple(value + error.upper for value, error in zip(best, errors, strict=True)),
-        tuple(tuple(map(tuple, np.asarray(line).tolist())) for line in contours),
+        projections[0].contours if len(chosen) == 2 else (),
+        projections=projections if len(chosen) > 2 else None,
     )

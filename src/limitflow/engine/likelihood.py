@@ -38,6 +38,7 @@ class Usage(NamedTuple):
     band: tuple[float, ...] = (-2, -1, 0, 1, 2)  # where expected limits are, in standard deviations
     goal: Goal = "search"
     kept_bounds: frozenset[str] = frozenset()  # the POIs whose bounds the user has just given
+    coordinates: tuple[float | str, ...] = ()  # of the point, on the axes of its study
 
 
 class Model:

@@ -54,7 +54,7 @@ class Neighbourhood:
             if not (rows := rows[is_inside]).size:
                 break
             thetas = thetas[is_inside]
-            gradients = np.array([model.gradient(fits.parameters[row], data[row]) for row in rows])
+            gradients = model.compiled.gradients(data[rows], thetas)[1]
             steps, slopes = self._steps(gradients, None if held is None else held[rows])
             gains = -0.5 * np.sum(steps * gradients, axis=1)
             fits.parameters[rows], fits.slope[rows] = thetas + steps, slopes

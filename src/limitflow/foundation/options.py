@@ -144,6 +144,15 @@ Prior = Annotated[
     PriorName | Callable[[Any], Any],
     Option("The POI's prior for a Bayesian method. sqrt is 1/√μ. In Python, it may be a function of μ."),
 ]
+NuisancePriorName = Literal["flat", "sqrt", "uniform", "student"]
+NuisancePrior = Annotated[
+    NuisancePriorName,
+    Option(
+        "For a Bayesian method. sqrt gives each free factor 1/√θ. uniform and student put a box of the same "
+        "variance, or a t distribution with 4 degrees of freedom, in the place of each Gaussian constraint."
+    ),
+]
+Robustness = Annotated[bool, Option("Repeats a Bayesian result under each of the nuisance priors.")]
 HidePois = Annotated[
     bool, Option("Leaves out the POIs' central values, so that the fit can be reviewed first.")
 ]

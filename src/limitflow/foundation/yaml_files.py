@@ -101,6 +101,8 @@ def section_of(function: Callable[..., Any], without: Collection[str] = (), **ke
 def _as_typed(written: Any, option: Option) -> Any:
     if get_origin(written) is list:
         return OneOrMore[_as_typed(get_args(written)[0], option)]  # type: ignore[misc]
+    if get_origin(written) is tuple:
+        return tuple[tuple(_as_typed(own, option) for own in get_args(written))]  # type: ignore[misc]
     if get_origin(written) is dict and option.may_lack_value:
         return OneOrMore[str] | dict[str, get_args(written)[1] | None]  # type: ignore[misc]
     if get_origin(written) is dict:

@@ -10,7 +10,9 @@ import numpy as np
 from limitflow.engine import Model, minimise
 from limitflow.foundation.arrays import Floats
 from limitflow.foundation.errors import ComputationError, InputError
+from limitflow.foundation.problems import Problems
 from limitflow.inference.holding import held_at_best_fit, with_values
+from limitflow.model.assembly import assemble
 from limitflow.model.layout import Layout
 from limitflow.model.masking import bins_of, masked, unmeasured
 
@@ -77,14 +79,22 @@ def expecting(model: Model, values: Mapping[str, float]) -> Model:
     )
 
 
-def projected(model: Model, scaled: Model) -> Model:
-    """Return `scaled`, a model with other yields, on the Asimov data of `model`'s fit, as in `filled`."""
-    data = scaled.expected_data(_reference_fit(model, model))
-    constraints = replace(scaled.constraints, auxdata=data[model.bins :])
-    layout = replace(scaled.layout, observed=data[: model.bins], constraints=constraints)
-    projection = _with_layout(scaled, layout, layout.channels)
+def projected(model: Model, scale: float) -> Model:
+    """Return the model at a multiple of its luminosity, on the Asimov data of its fit, as in `filled`."""
+    projection = at_luminosity(model, scale, _reference_fit(model, model))
     projection.projected_from = model
     return projection
+
+
+def at_luminosity(model: Model, scale: float, theta: Floats) -> Model:
+    """Return the blind model with every yield scaled, on the Asimov data of `theta`."""
+    specification = model.specification.with_samples(lambda sample: sample.times(scale))
+    known = specification.parameters.keys  # its names have been checked
+    scaled = model.changed(specification, assemble(specification, Problems(model.origin), known))
+    data = scaled.expected_data(theta)
+    constraints = replace(scaled.constraints, auxdata=data[model.bins :])
+    layout = replace(scaled.layout, observed=data[: model.bins], constraints=constraints)
+    return _with_layout(scaled, layout, layout.channels)
 
 
 def open_channels(model: Model) -> Model:

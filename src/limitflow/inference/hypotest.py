@@ -10,6 +10,7 @@ from limitflow.engine import LoadedModel
 from limitflow.foundation.options import Level, Option, Progress, Threads, public
 from limitflow.inference.calculation import (
     Asimov,
+    Beta,
     Calculation,
     Calculator,
     Precision,
@@ -17,9 +18,11 @@ from limitflow.inference.calculation import (
     Store,
     TestStat,
     Toys,
+    TrueNuisances,
 )
 from limitflow.inference.calculators import asymptotic
 from limitflow.inference.calculators.asymptotic_validity import exclusion_needs_toys
+from limitflow.inference.calculators.prior_predictive import for_toys
 from limitflow.inference.calculators.toy_limits import PValues, ToyTest
 from limitflow.inference.calculators.toys import report_failures
 from limitflow.inference.calculators.weighted_toys import (
@@ -29,6 +32,8 @@ from limitflow.inference.calculators.weighted_toys import (
     toy_fields,
     until_precise,
 )
+from limitflow.inference.calculators.worst_case import settled_beta
+from limitflow.inference.calculators.worst_case_tests import WorstCase
 from limitflow.inference.hypotheses import Hypotheses, unless_blind
 from limitflow.inference.normal import BAND
 from limitflow.results.hypothesis_tests import CLs, CLsCurve, ToyDistributions
@@ -41,6 +46,8 @@ def cls(
     model: LoadedModel,
     *,
     mu: Annotated[float, Option(within=(0, 1e300))] = 1.0,
+    nuisances: TrueNuisances = "plug-in",
+    beta: Beta = None,
     calculator: Calculator = "auto",
     test_stat: TestStat = "qtilde",
     asimov: Asimov = "post-fit",
@@ -66,30 +73,26 @@ def cls(
     >>> round(cls(load("workspaces/search.json"), mu=2).observed, 3)
     0.019
     """
-    options = Calculation(calculator, test_stat, asimov, toys, precision, seed, store, threads, progress)
+    options = Calculation(
+        calculator, test_stat, asimov, toys, precision, seed, store, threads, progress, nuisances, beta
+    )
     return cls_at(Hypotheses(model, options), mu)
 
 
-def cls_at(tested: Hypotheses, mu: float) -> CLs:
+def cls_at(tested: Hypotheses, mu: float, alpha: float = 0.05) -> CLs:
     model = tested.model
     p = formulae = _by_formulae(tested, mu)
     extra: dict[str, Any] = {"calculator": "asymptotic"}
     if exclusion_needs_toys(tested):
-        test = ToyTest(tested, [mu - tested.null], [0], "cls")
-
-        def estimate(sample: WeightedToys) -> tuple[PValues, float]:
-            p = test.p_values(sample, 0, model.band)
-            # `precision` is that of a limit, which varies the less with CLs the smaller that is.
-            errors = p.error / np.maximum(2.0, -0.7 * p.log_p(True))
-            return p, max(errors[0], errors[_MEDIAN])
-
-        p, sample, precise = until_precise(test.mixture, tested.options, estimate, most=10_000)
+        p, sample, precise, fields = _by_toys(tested, mu, alpha)
         for i, bound in enumerate(p.log_bounds):
-            if bound is not None:  # over a small CLb, the bound would hide an expected exclusion
+            if (
+                bound is not None and p.log_cls is None
+            ):  # over a small CLb, the bound would hide an expected exclusion
                 p.log_clsb[i], p.error[i] = min(bound, formulae.log_clsb[i]) if i else bound, 0.0
         errors = np.exp(p.log_p(True)) * p.error
         by_formulae = np.exp(formulae.log_p(True)).tolist()
-        extra = toy_fields(model, sample, precise, errors[0], by_formulae[0])
+        extra = toy_fields(tested, sample, precise, errors[0], by_formulae[0]) | fields
         extra |= {"asymptotic_expected": tuple(by_formulae[1:])}
         extra |= {"expected_error": tuple(errors[1:].tolist()), "is_bound": p.log_bounds[0] is not None}
     values = np.exp(p.log_p(True))
@@ -103,6 +106,24 @@ def cls_at(tested: Hypotheses, mu: float) -> CLs:
         active_bounds=tested.active_bounds(tested.exclusion_fits([mu], [])),
         **extra,
     )
+
+
+def _by_toys(
+    tested: Hypotheses, mu: float, alpha: float
+) -> tuple[PValues, WeightedToys, bool | None, dict[str, Any]]:
+    band = tested.model.band
+    if tested.options.is_worst_case:
+        search = WorstCase(tested, tested.options.beta or settled_beta(None, alpha))
+        return search.exclusion(mu, band, True), search.sample, None, search.fields()
+    test = ToyTest(for_toys(tested), [mu - tested.null], [0], "cls")
+
+    def estimate(sample: WeightedToys) -> tuple[PValues, float]:
+        p = test.p_values(sample, 0, band)
+        # `precision` is that of a limit, which varies the less with CLs the smaller that is.
+        errors = p.error / np.maximum(2.0, -0.7 * p.log_p(True))
+        return p, max(errors[0], errors[_MEDIAN])
+
+    return *until_precise(test.mixture, tested.options, estimate, most=10_000), {}
 
 
 def _by_formulae(tested: Hypotheses, mu: float) -> PValues:
@@ -120,6 +141,8 @@ def cls_curve(
     *,
     mus: Annotated[Sequence[float] | None, Option(within=(0, 1e300))] = None,
     cl: Level = 0.95,
+    nuisances: TrueNuisances = "plug-in",
+    beta: Beta = None,
     calculator: Calculator = "auto",
     test_stat: TestStat = "qtilde",
     asimov: Asimov = "post-fit",
@@ -142,7 +165,7 @@ def cls_curve(
     [1.0, 0.37, 0.02]
     """
     options = Calculation(
-        calculator, test_stat, asimov, toys, seed=seed, store=store, threads=threads, progress=progress
+        calculator, test_stat, asimov, toys, 0.02, seed, store, threads, progress, nuisances, beta
     )
     tested = Hypotheses(model, options)
     needs_toys = exclusion_needs_toys(tested)
@@ -152,8 +175,10 @@ def cls_curve(
         top = max((end - tested.null for end in ends if end < inf), default=10.0 * tested.scale)
         mus = (tested.null + 1.15 * top * np.linspace(0.0, 1.0, 16 if needs_toys else 61) ** 1.3).tolist()
     values = sorted(map(float, mus))
-    if needs_toys:
-        test = ToyTest(tested, [mu - tested.null for mu in values], range(len(values)), "curve")
+    if options.is_worst_case:
+        tests = [_by_toys(tested, mu, 1.0 - cl)[0] for mu in values]
+    elif needs_toys:
+        test = ToyTest(for_toys(tested), [mu - tested.null for mu in values], range(len(values)), "curve")
         sample = test.mixture.sample(toys or FIRST_TOYS)
         report_failures(model, sample.failed_data, 2 * sample.toys)
         tests = [test.p_values(sample, column, model.band) for column in range(len(values))]

@@ -1,6 +1,7 @@
 """The fits to the observed data and to Asimov data on which every test of the POI rests."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import inf, sqrt
 
@@ -124,6 +125,21 @@ class Hypotheses:
     def signal(self) -> Profile:
         return self.asimov(self.model.hypotheses.nominal)
 
+    def reaching(self, q0: float) -> Floats:
+        """Return the parameters whose data look like the likeliest background toys with this q0.
+
+        Such toys have more than an excess of events: their auxiliary data understate the background too.
+        """
+        signal = min(0.5 * sqrt(q0) * self.scale, self.farthest)
+        background = self.truth(self.null)
+        for _ in range(12):
+            theta = self.background.fit_at(self.null + signal).parameters[0]
+            reached = float(self.model.deviance(background, self.model.expected_data(theta))[0])
+            if not 0.0 < reached < inf or abs(reached / q0 - 1.0) < 0.1:
+                break
+            signal = min(signal * np.clip((q0 / reached) ** 0.6, 0.2, 3.0), self.farthest)
+        return np.asarray(theta) if np.isfinite(theta).all() else self.truth(self.null + signal)
+
     def exclusion_statistic(self, mu: float) -> tuple[float, float]:
         """Return the observed q or q̃, and its slope in mu."""
         rise = self.observed.rise(mu) if mu > self.observed.best else (0.0, 0.0)
@@ -143,6 +159,18 @@ class Hypotheses:
         """Return the fits behind observed and expected tests of these values of the POI."""
         fits = self.background.fits_near(*observed, *expected)
         return fits if self.model.blind else np.vstack([fits, self.observed.fits_near(*observed)])
+
+
+class AtTruth(Hypotheses):
+    """Hypotheses that all have the nuisance parameters of `theta`, whatever the data."""
+
+    def __init__(self, model: Model, options: Calculation, theta: Floats) -> None:
+        # A store names toys by the model alone.
+        super().__init__(model, replace(options, asimov="post-fit", store=None))
+        self._theta = theta
+
+    def truth(self, mu: float) -> Floats:
+        return with_value(self._theta, self.model.poi, mu)
 
 
 def unless_blind(model: Model, observed: float) -> float | None:

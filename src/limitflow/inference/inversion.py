@@ -10,6 +10,8 @@ from limitflow.foundation.arrays import Floats
 #: A search gives up this many times its first guess away.
 FARTHEST = 1e6
 MAX_STEPS = 200
+#: With up to so many counts in the data, narrow islands are accepted beyond a crossing.
+FEW_COUNTS = 3
 #: The last Newton step is at most this fraction, which leaves an error of about its square.
 ACCURACY = 5e-3
 

@@ -1,28 +1,46 @@
 """Upper limits on the POI."""
 
 import logging
+from collections.abc import Sequence
+from dataclasses import replace
 from math import inf
 from typing import Any, Literal
 
 import numpy as np
 
 from limitflow.engine import LoadedModel, Model
-from limitflow.foundation.errors import InputError, NoLimitError
-from limitflow.foundation.options import Level, MinPower, Prior, Progress, Threads, public
+from limitflow.foundation.errors import NoLimitError
+from limitflow.foundation.options import (
+    Level,
+    MinPower,
+    NuisancePrior,
+    Prior,
+    Progress,
+    Robustness,
+    Threads,
+    public,
+)
 from limitflow.inference.calculation import (
     Asimov,
+    Beta,
     Calculation,
     Calculator,
     Precision,
+    Priors,
     Seed,
     Store,
     TestStat,
     Toys,
+    TrueNuisances,
+    refuse_unused,
 )
 from limitflow.inference.calculators import asymptotic
 from limitflow.inference.calculators.asymptotic_validity import exclusion_needs_toys
+from limitflow.inference.calculators.prior_predictive import for_toys
 from limitflow.inference.calculators.toy_limits import ToyLimits
 from limitflow.inference.calculators.weighted_toys import toy_fields, toys_needed, until_precise
+from limitflow.inference.calculators.worst_case import settled_beta
+from limitflow.inference.calculators.worst_case_tests import WorstCase
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.normal import BAND, z_value
 from limitflow.results.base import finite
@@ -40,6 +58,10 @@ def limit(
     cl: Level = 0.95,
     min_power: MinPower = MIN_POWER,
     prior: Prior = "flat",
+    nuisance_prior: NuisancePrior = "flat",
+    robustness: Robustness = False,
+    nuisances: TrueNuisances = "plug-in",
+    beta: Beta = None,
     calculator: Calculator = "auto",
     test_stat: TestStat = "qtilde",
     asimov: Asimov = "post-fit",
@@ -66,37 +88,30 @@ def limit(
     >>> round(result.observed, 2), round(result.expected[2], 2), result.calculator
     (1.74, 1.04, 'asymptotic')
     """
-    options = Calculation(calculator, test_stat, asimov, toys, precision, seed, store, threads, progress)
-    for name, is_given, owner in (
-        ("min_power", min_power != MIN_POWER, "pcl"),
-        ("prior", prior != "flat", "bayes"),
-    ):
-        if is_given and method != owner:
-            raise InputError(f"{name} has no effect on the method {method}. Drop it, or choose {owner}.")
+    options = Calculation(
+        calculator, test_stat, asimov, toys, precision, seed, store, threads, progress, nuisances, beta
+    )
+    refuse_unused(method, ["pcl"], min_power=min_power != MIN_POWER)
+    priors = Priors(prior, nuisance_prior, robustness)
+    priors.refuse_unless_bayesian(method)
+    refuse_unused(method, ["cls", "clsb", "pcl"], nuisances=nuisances != "plug-in")
     if method == "bayes":
         from limitflow.inference.bayes.upper_limit import bayesian_limit
 
-        return bayesian_limit(model, cl=cl, prior=prior, options=options)
+        return bayesian_limit(model, cl, priors, options)
     return frequentist_limit(model, options, method, cl, min_power)
 
 
 def frequentist_limit(
     model: Model, options: Calculation, method: str, cl: float, min_power: float = MIN_POWER
 ) -> UpperLimit:
-    tested, limits, toys = _plan(model, cl, method, min_power, options)
+    plan = _Plan(model, cl, method, min_power, options)
+    tested, limits = plan.tested, plan.by_formulae
     fits = [tested.exclusion_fits(limits[:1], limits[1:])]
     extra: dict[str, Any] = {"calculator": "asymptotic"}
-    if toys is not None:
-        by_formulae = [limits[i] for i in _reported(limits)]
-        (limits, errors), sample, precise = until_precise(
-            toys.test.mixture, options, toys.estimate, toys.first_toys
-        )
-        observed_error, *expected_error = errors[_reported(limits)].tolist()
-        extra = toy_fields(model, sample, precise, observed_error, by_formulae[0]) | {
-            "expected_error": tuple(expected_error),
-            "asymptotic_expected": tuple(map(finite, by_formulae[1:])),
-        }
-        fits += map(tested.truth, toys.test.mus)
+    if plan.needs_toys:
+        limits, extra, mus = plan.by_toys()
+        fits += map(tested.truth, mus)
     observed, *expected = (float(limits[i]) for i in _reported(limits))
     if observed == tested.null and not model.blind:
         _log.warning("%s: the deficit is so large that CLs+b excludes every signal.", model.origin)
@@ -126,31 +141,58 @@ def _reported(limits: Any) -> list[int]:
     return [floor if len(limits) > floor and limits[floor] > limits[i] else i for i in order]
 
 
-def _plan(
-    model: Model, cl: float, method: str, min_power: float, options: Calculation
-) -> tuple[Hypotheses, Any, ToyLimits | None]:
-    """Return the fits, the asymptotic limits, and the toys that are to replace them, if any."""
-    tested, ratio = Hypotheses(model, options), method in ("cls", "hybrid")
-    sigmas = [*model.band, *([-z_value(float(np.log(min_power)))] if method == "pcl" else [])]
-    # From the highest down: a second valley of the likelihood shows first far from the best fit.
-    limits = [asymptotic.expected_limit(tested, 1 - cl, k, ratio=ratio) for k in reversed(sigmas)]
-    limits = [asymptotic.observed_limit(tested, 1 - cl, ratio=ratio), *reversed(limits)]
-    if min(limits) == inf:
-        if model.in_formulas[model.poi] and tested.box.upper[model.poi] < inf:
-            raise NoLimitError(
-                f"{model.origin}: '{tested.name}' has no upper limit, since its bound of "
-                f"{tested.box.upper[model.poi]:g} is not excluded. `interval` gives the allowed values."
-            )
-        raise NoLimitError(
-            f"{model.origin}: no value of '{tested.name}' can be excluded, because other parameters "
-            "make up for any signal. Constrain or fix the factors that scale it."
-        )
-    if method == "hybrid":
-        from limitflow.inference.calculators.prior_predictive import HybridHypotheses
+class _Plan:
+    """The fits, the asymptotic limits, and the toys that are to replace them."""
 
-        return tested, limits, ToyLimits(HybridHypotheses(model, options), 1 - cl, sigmas, limits, ratio)
-    needs_toys = exclusion_needs_toys(tested, min(1 - cl, 0.32))
-    return tested, limits, ToyLimits(tested, 1 - cl, sigmas, limits, ratio) if needs_toys else None
+    def __init__(self, model: Model, cl: float, method: str, min_power: float, options: Calculation) -> None:
+        if method == "hybrid":
+            options = replace(options, nuisances="cousins-highland")
+        self.tested = tested = Hypotheses(model, options)
+        self._alpha, self._ratio = alpha, ratio = 1.0 - cl, method in ("cls", "hybrid")
+        self._sigmas = [*model.band, *([-z_value(float(np.log(min_power)))] if method == "pcl" else [])]
+        # From the highest down: a second valley of the likelihood shows first far from the best fit.
+        limits = [asymptotic.expected_limit(tested, alpha, k, ratio=ratio) for k in reversed(self._sigmas)]
+        self.by_formulae = [asymptotic.observed_limit(tested, alpha, ratio=ratio), *reversed(limits)]
+        if min(self.by_formulae) == inf:
+            raise NoLimitError(_without_limit(tested))
+        self.needs_toys = exclusion_needs_toys(tested, min(alpha, 0.32))
+
+    def toy_limits(self) -> ToyLimits:
+        return ToyLimits(for_toys(self.tested), self._alpha, self._sigmas, self.by_formulae, self._ratio)
+
+    def by_toys(self) -> tuple[Any, dict[str, Any], Sequence[float]]:
+        """Return the limits, what the result says about the toys, and the values that they tested."""
+        tested, options, fields = self.tested, self.tested.options, {}
+        if options.is_worst_case:
+            search = WorstCase(tested, settled_beta(options.beta, self._alpha))
+            limits, errors = search.limits(self._alpha, self._sigmas, self.by_formulae, self._ratio)
+            sample, precise, fields, mus = search.sample, None, search.fields(), limits[limits < inf].tolist()
+        else:
+            toys = self.toy_limits()
+            (limits, errors), sample, precise = until_precise(
+                toys.test.mixture, options, toys.estimate, toys.first_toys
+            )
+            mus = toys.test.mus
+        observed, *expected = (self.by_formulae[i] for i in _reported(self.by_formulae))
+        observed_error, *expected_error = errors[_reported(limits)].tolist()
+        fields |= {
+            "expected_error": tuple(expected_error),
+            "asymptotic_expected": tuple(map(finite, expected)),
+        }
+        return limits, toy_fields(tested, sample, precise, observed_error, observed) | fields, mus
+
+
+def _without_limit(tested: Hypotheses) -> str:
+    model, upper = tested.model, tested.box.upper[tested.model.poi]
+    if model.in_formulas[model.poi] and upper < inf:
+        return (
+            f"{model.origin}: '{tested.name}' has no upper limit, since its bound of "
+            f"{upper:g} is not excluded. `interval` gives the allowed values."
+        )
+    return (
+        f"{model.origin}: no value of '{tested.name}' can be excluded, because other parameters "
+        "make up for any signal. Constrain or fix the factors that scale it."
+    )
 
 
 def prepare_toys(
@@ -165,9 +207,11 @@ def prepare_toys(
 
     `share` is (job, jobs), counted from 0. None makes only the few toys that every job needs first.
     """
-    toys = _plan(model, cl, method, min_power, options)[2] if method != "bayes" else None
-    if toys is None:
+    if method == "bayes" or options.is_worst_case:  # neither keeps its toys
         return
+    if not (plan := _Plan(model, cl, method, min_power, options)).needs_toys:
+        return
+    toys = plan.toy_limits()
     count = options.toys or toys.first_toys
     if not options.toys and (error := toys.estimate(toys.test.mixture.sample(count))[1]) > options.precision:
         count = toys_needed(count, error, options.precision)

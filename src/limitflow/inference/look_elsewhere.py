@@ -1,17 +1,20 @@
 """The look-elsewhere effect: how often the background gives as large an excess at any point of a scan."""
 
+import logging
 from collections.abc import Sequence
 from math import exp, log, sqrt
+from typing import Annotated, Any
 
 import numpy as np
 
 from limitflow.engine import TOY_TOLERANCE, Model, Search, minimise, with_value
 from limitflow.foundation.arrays import Floats
 from limitflow.foundation.errors import InputError
-from limitflow.foundation.options import Progress, Threads, public
+from limitflow.foundation.options import Option, Progress, Threads, public
 from limitflow.inference.calculation import Asimov, Calculation, Calculator, Seed, Toys
 from limitflow.inference.calculators.toys import Ensemble, report_failures
 from limitflow.inference.discovery import significance
+from limitflow.inference.excursions import by_excursions
 from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.normal import log_tail, z_value
 from limitflow.inference.statistics import Statistic, at_least, poi_box
@@ -20,14 +23,15 @@ from limitflow.results.hypothesis_tests import GlobalSignificance
 TOYS = 10_000
 #: So many toys are fitted at every point. They count the upcrossings, and calibrate the `_Screen`.
 FULLY_FITTED = 500
-#: The q0 at which upcrossings are counted.
-REFERENCE = 0.5
+#: A signal that becomes this much more like an earlier one again shows that the points form a grid.
+_RETURN = 0.2
 
 
 @public
 def global_significance(
     models: Sequence[Model],
     *,
+    coordinates: Annotated[Sequence[Any] | None, Option(is_python_only=True)] = None,
     calculator: Calculator = "auto",
     asimov: Asimov = "post-fit",
     toys: Toys = None,
@@ -35,16 +39,18 @@ def global_significance(
     threads: Threads = None,
     progress: Progress = None,
 ) -> GlobalSignificance:
-    """Correct the largest excess of a mass scan for the look-elsewhere effect.
+    """Correct the largest excess of a scan for the look-elsewhere effect.
 
-    Background toys are fitted wherever they could reach that excess. Beside that stands the bound from
-    upcrossings, equation 3 of Gross and Vitells, Eur. Phys. J. C 70 (2010) 525. The calculator is that of the
-    local p-value.
+    Background toys are fitted wherever they could reach that excess. Beside that stands a formula: on a line,
+    equation 3 of Gross and Vitells, Eur. Phys. J. C 70 (2010) 525, and in a plane the Euler characteristic
+    (Vitells and Gross, Astropart. Phys. 35 (2011) 230). The calculator is that of the local p-value.
 
     Parameters
     ----------
     models
-        The points, in the order of their mass. They share their data and their background.
+        The points. They share their data and their background.
+    coordinates
+        A number or several for each point. By default, those of their study, or else their order.
 
     Examples
     --------
@@ -55,6 +61,7 @@ def global_significance(
     """
     settings, toys = Calculation(asimov=asimov, seed=seed, threads=threads, progress=progress), toys or TOYS
     _require_one_experiment(models)
+    places = _places(models, coordinates)
     tested = [Hypotheses(model, settings) for model in models]
     observed = [point.discovery_statistic() for point in tested]
     peak = int(np.argmax(observed))
@@ -90,8 +97,11 @@ def global_significance(
     signals = np.column_stack([point.signal(truth) for point in points])
     first = Ensemble(reference, truth, everywhere, settings, "look elsewhere").take(min(toys, FULLY_FITTED))
     q0, first_scores = np.split(first.values, 2, axis=1)
-    maxima, failed, above = q0.max(axis=1), first.failed_data, q0 > REFERENCE
-    upcrossings = np.sum(above[:, 1:] & ~above[:, :-1], axis=1)
+    maxima, failed = q0.max(axis=1), first.failed_data
+    if places is None:
+        _announce_if_no_line(reference, signals / np.sqrt(np.maximum(reference.rates(truth), 1e-9))[:, None])
+    places = np.arange(len(models), dtype=float)[:, None] if places is None else places
+    formula = by_excursions(q0, first_scores, places, largest, seed)
     if toys > FULLY_FITTED:
         screen = _Screen(q0, first_scores)
         others = Ensemble(reference, truth, where_needed, settings, "look further").take(toys - FULLY_FITTED)
@@ -99,10 +109,9 @@ def global_significance(
     failed_data = report_failures(reference, failed, toys)
     reached = int(np.count_nonzero(at_least(maxima, largest)))
     p = (reached or 3.0) / maxima.size
-    log_formula = log_tail(sqrt(largest))
-    # Gross and Vitells, Eur. Phys. J. C 70, 525: upcrossings become rarer as exp(-q0 / 2).
-    trials = 1.0 + upcrossings.mean() * exp((REFERENCE - largest) / 2 - log_formula)
-    log_bound = min(log_formula + log(trials), 0.0)
+    log_trials = log(p) - log_tail(local.z) if reached else None
+    if not reached and formula.log_p is not None:
+        log_trials = formula.log_p - log_tail(sqrt(largest))
     return GlobalSignificance(
         most_significant=reference.point,
         local_p=local.p0,
@@ -111,15 +120,48 @@ def global_significance(
         global_p_error=sqrt(p * (1.0 - p) / maxima.size),
         global_z=max(0.0, z_value(log(p))),
         is_bound=reached == 0,
-        trials_factor=exp(min(log(p) - log_tail(local.z), 700.0)) if reached else float(trials),
-        upcrossings=float(upcrossings.mean()),
-        gross_vitells_p=exp(log_bound),
-        gross_vitells_z=max(0.0, z_value(log_bound)),
+        trials_factor=None if log_trials is None else exp(min(log_trials, 700.0)),
+        upcrossings=formula.upcrossings,
+        gross_vitells_p=None if formula.log_p is None else exp(formula.log_p),
+        gross_vitells_z=None if formula.log_p is None else max(0.0, z_value(formula.log_p)),
         toys=toys,
         failed_toys=len(failed),
         failed_data=failed_data,
         active_bounds=local.active_bounds,
     )
+
+
+def _places(models: Sequence[Model], given: Sequence[Any] | None) -> Floats | None:
+    """Return a row of coordinates for each point, if they are known."""
+    if given is None:
+        own = [model.usage.coordinates for model in models]
+        if not all(own) or len(set(map(len, own))) > 1:
+            return None
+        varying = [axis for axis in zip(*own, strict=True) if len(set(axis)) > 1]
+        if not varying or any(isinstance(value, str) for axis in varying for value in axis):
+            return None
+        return np.array(varying, float).T
+    try:
+        places = np.array(given, float).reshape(len(given), -1)
+    except (TypeError, ValueError):
+        places = np.empty((0, 0))
+    if len(places) != len(models) or not np.isfinite(places).all():
+        raise InputError(
+            f"coordinates need as many numbers for each of the {len(models)} models. Correct them."
+        )
+    return places
+
+
+def _announce_if_no_line(model: Model, signals: Floats) -> None:
+    """Along a line, two signals are the less alike the further they are apart."""
+    units = signals / np.maximum(np.linalg.norm(signals, axis=0), 1e-300)
+    overlaps = units.T @ units
+    if any(np.max(row[i:] - np.minimum.accumulate(row[i:])) > _RETURN for i, row in enumerate(overlaps)):
+        logging.getLogger("limitflow").warning(
+            "%s: in their order, the points do not lie along a line, so the Gross-Vitells value is only a "
+            "loose upper bound. The toys are right. For a grid, give the points' coordinates.",
+            model.origin,
+        )
 
 
 class _Screen:

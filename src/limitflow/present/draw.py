@@ -14,6 +14,7 @@ from limitflow.foundation.files import file_name
 from limitflow.present.canvas import save
 from limitflow.present.contours import contours
 from limitflow.present.figures import (
+    corners,
     counting,
     curves,
     diagnostics,
@@ -40,8 +41,24 @@ from limitflow.results.diagnostics import (
     PerChannel,
     Pulls,
 )
-from limitflow.results.fits import Bias, ConfidenceRegion, Coverage, EnsembleTest, Interval, Scan
-from limitflow.results.hypothesis_tests import CLs, CLsCurve, Significance, ToyDistributions, UpperLimit
+from limitflow.results.fits import (
+    Bias,
+    Bracket,
+    ConfidenceRegion,
+    Coverage,
+    EnsembleTest,
+    Interval,
+    JointPosterior,
+    Scan,
+)
+from limitflow.results.hypothesis_tests import (
+    CLs,
+    CLsCurve,
+    Power,
+    Significance,
+    ToyDistributions,
+    UpperLimit,
+)
 from limitflow.results.measurements import Measurement, Parts, PoiScan
 from limitflow.results.predictions import Templates, Yields
 
@@ -57,6 +74,10 @@ def _yields(result: Yields, style: Style) -> Figure:
     return distributions.yields(result, style)
 
 
+def _region(result: ConfidenceRegion, style: Style) -> Figure:
+    return (corners.projections if result.projections else methods.region)(result, style)
+
+
 _FIGURES: dict[type[Result], Callable[[Any, Style], Figure]] = {
     Belt: counting.belt,
     Count: counting.count,
@@ -64,7 +85,10 @@ _FIGURES: dict[type[Result], Callable[[Any, Style], Figure]] = {
     Coverage: methods.coverage,
     EnsembleTest: methods.ensemble,
     Interval: methods.interval,
-    ConfidenceRegion: methods.region,
+    ConfidenceRegion: _region,
+    JointPosterior: corners.posterior,
+    Bracket: methods.bracket,
+    Power: methods.power,
     Correlations: parameters.correlations,
     Findings: diagnostics.findings,
     GoodnessOfFit: diagnostics.gof,

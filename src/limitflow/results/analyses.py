@@ -14,11 +14,22 @@ from limitflow.results.diagnostics import (
     PerChannel,
     Pulls,
 )
-from limitflow.results.fits import Bias, ConfidenceRegion, Coverage, EnsembleTest, FitResult, Interval, Scan
+from limitflow.results.fits import (
+    Bias,
+    Bracket,
+    ConfidenceRegion,
+    Coverage,
+    EnsembleTest,
+    FitResult,
+    Interval,
+    JointPosterior,
+    Scan,
+)
 from limitflow.results.hypothesis_tests import (
     CLs,
     CLsCurve,
     GlobalSignificance,
+    Power,
     Significance,
     ToyDistributions,
     UpperLimit,
@@ -149,13 +160,16 @@ _OfFits = (
     | Interval
     | Coverage
     | EnsembleTest
+    | Bracket
     | Bias
+    | Power
+    | JointPosterior
     | CLsCurve
     | ToyDistributions
 )
 _OfDiagnostics = Findings | Pulls | Correlations | Impacts | GoodnessOfFit | Injection | PerChannel
 #: No two of these have the same fields, so their JSON tells them apart.
-Diagnostic = _OfFits | _OfDiagnostics | Bias | Yields | Templates | PoiScan | Parts | ModelIndependent
+Diagnostic = _OfFits | _OfDiagnostics | Yields | Templates | PoiScan | Parts | ModelIndependent
 
 
 class Diagnosis(Result):

@@ -100,6 +100,9 @@ class Calculated(Fitted):
     precision_reached: bool | None = optional()  # None if `toys` was given
     failed_toys: int | None = optional()
     failed_data: list[list[float]] | None = optional()
+    nuisances: str | None = optional()  # their true values in the toys
+    beta: float | None = optional()
+    search: str | None = optional()  # where the worst of them were looked for
     asymptotic: float | None = optional()  # the observed value by the formulae
     fits_on_one_line = True
 

@@ -2,6 +2,7 @@
 
 from dataclasses import astuple, dataclass, field, fields
 from itertools import product
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -87,32 +88,47 @@ class Interval(Calculated):
     cl: float
     method: str  # the one that was used, never "auto"
     best: float
-    lower: float
-    upper: float
+    lower: float | None  # None is the open end of a one-sided interval
+    upper: float | None
     blind: bool  # the hidden counts were replaced by the background, so the interval is an expected one
-    pieces: list[tuple[float, float]] = field(default_factory=list)  # `lower` and `upper` are the outer ends
+    #: `lower` and `upper` are the outer ends. An empty interval has no piece, and both ends on a bound.
+    pieces: list[tuple[float | None, float | None]] = field(default_factory=list)
+    tails: tuple[float, float] | None = optional()
     lower_error: float | None = optional()  # Monte Carlo
     upper_error: float | None = optional()
     wilks: WilksCheck | None = optional()
-    nuisances: str | None = optional()
-    beta: float | None = optional()
-    search: str | None = optional()
     prior: str | None = optional()
     priors: dict[str, list[float]] | None = optional()
+    nuisance_prior: str | None = optional()
+    nuisance_priors: dict[str, list[float]] | None = optional()
     sampling: Sampling | None = optional()
     mus: tuple[float, ...] = ()
     curve: tuple[float, ...] = ()
     unlisted = ("pieces", "mus", "curve", "wilks", "calculator")
 
+    @property
+    def shown_pieces(self) -> str:
+        ends = ((-inf if low is None else low, inf if high is None else high) for low, high in self.pieces)
+        return " and ".join(f"[{show(low)}, {show(high)}]" for low, high in ends) or "empty"
+
     def rows(self) -> Rows:
         rows = [row for row in super().rows() if row != ("blind", "False")]
-        if len(self.pieces) > 1:
-            rows.append(("pieces", " and ".join(f"[{show(low)}, {show(high)}]" for low, high in self.pieces)))
+        if len(self.pieces) > 1 or (self.tails and not self.pieces):
+            rows.append(("pieces", self.shown_pieces))
         return [*rows, ("wilks", self.wilks.verdict)] if self.wilks else rows
 
 
+Contours = tuple[tuple[tuple[float, float], ...], ...]  # closed lines
+
+
+@dataclass(frozen=True, slots=True)
+class RegionProjection:
+    names: tuple[str, str]
+    contours: Contours
+
+
 class ConfidenceRegion(Fitted):
-    """A confidence region of one or two parameters. `lower` and `upper` are its extent in each."""
+    """A confidence region of some parameters. `lower` and `upper` are its extent in each."""
 
     names: tuple[str, ...]
     method: str
@@ -120,7 +136,8 @@ class ConfidenceRegion(Fitted):
     best: tuple[float, ...]
     lower: tuple[float, ...]
     upper: tuple[float, ...]
-    contours: tuple[tuple[tuple[float, float], ...], ...]  # closed lines; none for one parameter
+    contours: Contours  # only with two parameters
+    projections: list[RegionProjection] | None = optional()  # with more
     nuisances: str | None = optional()  # this and the rest belong to a construction
     toys: int | None = optional()
     failed_toys: int | None = optional()
@@ -193,6 +210,61 @@ class EnsembleTest(Tabular, Fitted):
             (self.poi, *keys),
             *((entry.mu, *(getattr(entry, key) for key in keys)) for entry in self.ensembles),
         ]
+
+
+@dataclass(frozen=True, slots=True)
+class Configuration:
+    name: str
+    true: dict[str, float]  # the nuisance parameters that were moved on purpose
+    shift: float  # of the fitted POI, on Asimov data
+
+
+class Bracket(Calculated):
+    """An interval that covers in each of some configurations of the nuisance parameters."""
+
+    poi: str
+    cl: float
+    best: float
+    lower: float
+    upper: float
+    fitted_only: tuple[float, float]  # the interval if they are as fitted
+    systematic: tuple[float, float]  # down and up: how far the truth can be from where the fit points
+    configurations: list[Configuration]
+    lower_error: float
+    upper_error: float
+    is_empty: bool
+    unlisted = ("configurations", "calculator")
+
+    def rows(self) -> Rows:
+        shifts = [(f"shift, {own.name}", f"{own.shift:+.4g}") for own in self.configurations]
+        return [*(row for row in super().rows() if row != ("is_empty", "False")), *shifts]
+
+
+@dataclass(frozen=True, slots=True)
+class Marginal:
+    mean: float
+    std: float
+    median: float
+    lower: float  # of the central interval
+    upper: float
+    error: float  # Monte Carlo, of either end
+
+
+class JointPosterior(Tabular, Fitted):
+    cl: float
+    marginals: dict[str, Marginal]
+    correlations: list[list[float]]
+    sampling: Sampling
+    posterior: dict[str, list[list[float]]]  # each parameter's draws, by chain
+    blind: bool
+
+    def table(self) -> list[tuple[Any, ...]]:
+        header = ("parameter", *(own.name for own in fields(Marginal)))
+        return [header, *((name, *astuple(own)) for name, own in self.marginals.items())]
+
+    def remarks(self) -> list[str]:
+        mixing = f"R-hat is {self.sampling.r_hat:.2f}, from {self.sampling.samples} samples."
+        return [f"Central {100 * self.cl:g}% intervals. {mixing}", *super().remarks()]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,13 @@
 """The results of hypothesis tests and limits. Observed values are None for a blind model."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from limitflow.results.base import Calculated, Fitted, optional
+from limitflow.results.base import Calculated, Fitted, Rows, Tabular, optional, show
 
 #: From this significance on, a search is told that it could be a measurement.
 PLAIN_SIGNAL = 5.0
+_MOST_PRINTED = 10  # points of a power curve
 
 
 class CLs(Calculated):
@@ -40,6 +42,8 @@ class UpperLimit(Calculated):
     asymptotic_expected: tuple[float | None, ...] | None = optional()
     prior: str | None = optional()
     priors: dict[str, float] | None = optional()  # the observed limit under each standard prior
+    nuisance_prior: str | None = optional()
+    nuisance_priors: dict[str, float] | None = optional()  # likewise, with `robustness`
     sampling: Sampling | None = optional()
     is_bound = False  # unlike a CLs value
 
@@ -90,6 +94,45 @@ class Significance(Calculated):
     is_bound: bool | None = optional()  # no toy in the tail: p0 is an upper bound
 
 
+@dataclass(frozen=True, slots=True)
+class PowerCurve:
+    claim: str  # evidence, discovery or exclusion
+    luminosity: float  # as a multiple of the present one
+    reach: float | None  # the signal with an even chance; None if there is none
+    calculator: str
+    mus: list[float]
+    power: list[float]
+    reach_error: float | None = optional()  # Monte Carlo
+    errors: list[float] | None = optional()
+
+
+class Power(Tabular, Fitted):
+    poi: str
+    cl: float
+    curves: list[PowerCurve]
+    nominal: float
+    luminosity_needed: dict[str, float | None]  # for an even chance with that signal; None if none suffices
+    luminosity_error: dict[str, float]  # of those that are from toys
+
+    def table(self) -> list[tuple[Any, ...]]:
+        points = (
+            (own.claim, own.luminosity, *point)
+            for own in self.curves
+            for point in zip(own.mus, own.power, strict=True)
+        )
+        return [("claim", "luminosity", self.poi, "power"), *points]
+
+    def rows(self) -> Rows:
+        reaches = ((own.claim, own.luminosity, own.reach, own.calculator) for own in self.curves)
+        needed = (
+            (claim, "never" if scale is None else f"{scale:.3g}", show(self.nominal), "luminosity needed")
+            for claim, scale in self.luminosity_needed.items()
+        )
+        summary = [("claim", "luminosity", "reach", ""), *(tuple(map(show, row)) for row in reaches), *needed]
+        is_short = max(len(own.mus) for own in self.curves) <= _MOST_PRINTED
+        return [*super().rows(), (), *summary] if is_short else summary
+
+
 class GlobalSignificance(Fitted):
     most_significant: str | None  # the point with the largest q0
     local_p: float  # as `significance` gives it
@@ -98,10 +141,10 @@ class GlobalSignificance(Fitted):
     global_p_error: float
     global_z: float
     is_bound: bool  # no toy reached the data: global_p is a 95% upper bound, and global_z a lower one
-    trials_factor: float  # global over local p; from the upcrossings if the toys give only a bound
-    upcrossings: float  # their mean number in the toys
-    gross_vitells_p: float
-    gross_vitells_z: float
+    trials_factor: float | None  # global over local p; from the formula if the toys give only a bound
+    upcrossings: float | None  # their mean number in the toys, along one axis
+    gross_vitells_p: float | None  # None with three or more axes
+    gross_vitells_z: float | None
     toys: int
     failed_toys: int
     failed_data: list[list[float]] | None = optional()

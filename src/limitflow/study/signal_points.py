@@ -146,8 +146,7 @@ class SignalPoint:
             model, [name for name, value in as_mapping(choices.fix).items() if value is None]
         )
         if what_if and (scale := what_if.luminosity_scale):
-            scaled = model.specification.with_samples(lambda sample: sample.times(scale))
-            model = asimov_counts.projected(model, self._checked(scaled, Problems(self.origin)))
+            model = asimov_counts.projected(model, scale)
         return model
 
     def _checked(self, specification: Specification, problems: Problems) -> Model:
@@ -165,7 +164,11 @@ class SignalPoint:
             poi.name for poi in specification.pois if matches(poi.name, list(choices.bounds or ()))
         )
         goal = choices.goal or self._siblings.study.goal
-        return Model(specification, layout, Usage(self.name, tuple(BANDS[choices.bands]), goal, kept))
+        return Model(
+            specification,
+            layout,
+            Usage(self.name, tuple(BANDS[choices.bands]), goal, kept, tuple(self.values.values())),
+        )
 
 
 class _Siblings:

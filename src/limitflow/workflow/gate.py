@@ -73,7 +73,11 @@ def _require_poi(goal: Goal, point: SignalPoint) -> None:
 
 def _check_diagnostics(analysis: Analysis, model: Model) -> None:
     asked = analysis.settings.diagnostics
-    names = [name for own in (*asked.scans, *(region.names for region in asked.regions)) for name in own]
+    names = [
+        name
+        for own in (*asked.scans, *(own.names for own in (*asked.regions, asked.posterior) if own))
+        for name in own
+    ]
     names += [
         *((asked.coverage and asked.coverage.true) or ()),
         *((asked.ensemble and asked.ensemble.vary) or ()),

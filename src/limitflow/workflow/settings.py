@@ -41,6 +41,9 @@ _RegionOptions: Any = section_of(limitflow.region, ("seed", "threads"))
 IntervalSection: Any = section_of(limitflow.interval, ("seed", "threads"))
 CoverageSection: Any = section_of(limitflow.coverage, ("seed", "threads"))
 EnsembleSection: Any = section_of(limitflow.ensemble, ("seed", "threads"))
+BracketSection: Any = section_of(limitflow.bracket, ("seed", "threads"))
+PowerSection: Any = section_of(limitflow.power, ("seed", "threads"))
+_PosteriorOptions: Any = section_of(limitflow.posterior, ("seed", "chains_file"))
 BiasSection: Any = section_of(limitflow.bias, ("seed", "threads"))
 _DiagnoseOptions: Any = section_of(limitflow.diagnose, ("seed", "threads"), injected="injection")
 #: The options of `load` that have a plural name in analysis.yaml.
@@ -61,9 +64,18 @@ class Inference(_LimitOptions):
 
     @model_validator(mode="after")
     def _check_method(self) -> Self:
-        for key, method in (("prior", "bayes"), ("min_power", "pcl")):
+        owners = {"prior": "bayes", "nuisance_prior": "bayes", "robustness": "bayes", "min_power": "pcl"}
+        for key, method in owners.items():
             if key in self.model_fields_set and self.method != method:
                 raise problem_at((key,), f"this belongs to `method: {method}`. Set that, or remove it.")
+        if self.beta is not None and (self.nuisances != "berger-boos" or self.beta >= 1.0 - self.cl):
+            raise problem_at(("beta",), "this needs `nuisances: berger-boos`, and must be below 1 - cl.")
+        if self.nuisances != "plug-in" and (
+            self.method in ("bayes", "hybrid") or self.calculator == "asymptotic"
+        ):
+            raise problem_at(
+                ("nuisances",), "this needs toys, and the method cls, clsb or pcl. Set those, or remove it."
+            )
         if self.method == "hybrid" and self.calculator == "asymptotic":
             raise problem_at(("calculator",), "the hybrid method needs toys. Write `auto` or `toys`.")
         return self
@@ -83,7 +95,11 @@ class CrossSections(Section):
 
 
 class RegionSection(_RegionOptions):
-    names: OneOrTwo
+    names: Annotated[OneOrMore[str], Field(min_length=1)]
+
+
+class PosteriorSection(_PosteriorOptions):
+    names: OneOrMore[str] = Field(default=[], description="By default, the POIs.")
 
 
 class Diagnostics(_DiagnoseOptions):
@@ -95,9 +111,14 @@ class Diagnostics(_DiagnoseOptions):
     interval: IntervalSection | None = None
     coverage: CoverageSection | None = None
     ensemble: EnsembleSection | None = None
+    bracket: BracketSection | None = None
     bias: BiasSection | None = None
+    power: PowerSection | None = None
+    posterior: PosteriorSection | None = None
 
-    @field_validator("interval", "coverage", "ensemble", "bias", mode="before")
+    @field_validator(
+        "interval", "coverage", "ensemble", "bracket", "bias", "power", "posterior", mode="before"
+    )
     @classmethod
     def _switch(cls, given: Any) -> Any:
         """A key without options, or `true`, asks for the defaults."""

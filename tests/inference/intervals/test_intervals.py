@@ -4,21 +4,12 @@ import json
 
 import numpy as np
 import pytest
-from builders import as_workspace, counting, histosys, modifier, normsys, sample, workspace
+from builders import as_workspace, counting, histosys, modifier, normsys, on_off, sample, workspace
 from scipy import special, stats
 
 import limitflow as lf
 from limitflow.cli.main import run
 from limitflow.results.fits import ConfidenceRegion, Coverage, EnsembleTest, Interval
-
-
-def on_off(on, off, tau):
-    background = modifier("b", "normfactor")
-    channels = {
-        "on": ([sample("signal", 1, modifier("mu", "normfactor")), sample("background", 1, background)], on),
-        "off": ([sample("background", tau, background)], off),
-    }
-    return lf.load(workspace(channels, [{"name": "b", "bounds": [[0, 200]]}]))
 
 
 def two_signals(first, second):

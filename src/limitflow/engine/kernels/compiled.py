@@ -26,6 +26,7 @@ _BOX = (_VECTOR, _VECTOR, _given(types.bool_, 1), _given(types.int64, 1))
 _SIGNATURES: dict[Callable[..., None], tuple[Any, ...]] = {
     entries.minimise_rows: (_ROWS, _ROWS, *_BOX, types.float64, types.int64, _OUT),
     entries.evaluate_rows: (_ROWS, _ROWS, _OUT),
+    entries.gradient_rows: (_ROWS, _ROWS, _OUT),
     entries.differentiate_rows: (_VECTOR, _OUT),
 }
 _loading = threading.Lock()
@@ -73,6 +74,22 @@ class Compiled:
         data, thetas = _rows(data, packed.poisson_bins + packed.parameters), _rows(thetas, packed.parameters)
         out = np.empty((_count(data, thetas), with_rates * packed.poisson_bins + 1))
         self._kernels[entries.evaluate_rows](packed, self.work, data, thetas, out)
+        return out[:, -1], out[:, :-1]
+
+    def deviance_table(self, data: Floats, thetas: Floats) -> Floats:
+        """Return the deviance of each dataset at each point, with shape (points, datasets)."""
+        packed = self.packed
+        data, thetas = _rows(data, packed.poisson_bins + packed.parameters), _rows(thetas, packed.parameters)
+        out = np.empty((len(thetas) * len(data), 1))
+        self._kernels[entries.evaluate_rows](packed, self.work, data, thetas, out)
+        return out.reshape(len(thetas), len(data))
+
+    def gradients(self, data: Floats, thetas: Floats) -> tuple[Floats, Floats]:
+        """Return the deviance at each point, and its gradient."""
+        packed = self.packed
+        data, thetas = _rows(data, packed.poisson_bins + packed.parameters), _rows(thetas, packed.parameters)
+        out = np.empty((_count(data, thetas), packed.parameters + 1))
+        self._kernels[entries.gradient_rows](packed, self.work, data, thetas, out)
         return out[:, -1], out[:, :-1]
 
     def differentiate(

@@ -72,21 +72,44 @@ def minimise_rows(
 
 
 def evaluate_rows(model: PackedModel, work: Work, data: Floats, thetas: Floats, out: Floats) -> None:
-    """Fill each row of `out` with the rates, if it has room for them, and last with the deviance."""
+    """Fill each row of `out` with the rates, if it has room for them, and last with the deviance.
+
+    With more rows than `thetas` has, each of those serves several in a row, while the data take turns.
+    """
+    work.walls.count[0], repeats = 0, max(out.shape[0] // max(thetas.shape[0], 1), 1)
+    for row in range(out.shape[0]):
+        _load_data(model, work.inputs, data, row % data.shape[0], 0.0)
+        if row % repeats == 0:
+            for k in range(model.parameters):
+                work.theta[k] = thetas[row // repeats, k]
+            evaluate_rates(model, work)
+        for b in range(out.shape[1] - 1):
+            out[row, b] = work.rates.total[b]
+        out[row, -1] = _deviance(model, work)
+
+
+def gradient_rows(model: PackedModel, work: Work, data: Floats, thetas: Floats, out: Floats) -> None:
+    """Fill each row of `out` with the gradient of the deviance, and last with the deviance."""
     work.walls.count[0] = 0
     for row in range(out.shape[0]):
         _load_data(model, work.inputs, data, row % data.shape[0], 0.0)
-        point = row % thetas.shape[0]
         for k in range(model.parameters):
-            work.theta[k] = thetas[point, k]
-        if row == 0 or thetas.shape[0] > 1:
-            evaluate_rates(model, work)
-        value, lowest = objective(model, work), 0.0
-        for b in range(model.poisson_bins):
-            lowest = min(lowest, work.rates.total[b])
-        for b in range(out.shape[1] - 1):
-            out[row, b] = work.rates.total[b]
-        out[row, -1] = 2.0 * value if lowest >= -ROUNDS_TO_ZERO and value < inf else inf
+            work.theta[k] = thetas[row % thetas.shape[0], k]
+        evaluate_rates(model, work)
+        out[row, -1] = _deviance(model, work)
+        differentiate_rates(model, work)
+        differentiate_objective(model, work)
+        for k in range(model.parameters):
+            out[row, k] = 2.0 * work.objective.gradient[k]
+
+
+@kernel
+def _deviance(model: PackedModel, work: Work) -> float:
+    """After `evaluate_rates`, return it, or inf at a negative rate."""
+    value, lowest = objective(model, work), 0.0
+    for b in range(model.poisson_bins):
+        lowest = min(lowest, work.rates.total[b])
+    return 2.0 * value if lowest >= -ROUNDS_TO_ZERO and value < inf else inf
 
 
 def differentiate_rows(model: PackedModel, work: Work, wall_multipliers: Floats, vectors: Floats) -> None:

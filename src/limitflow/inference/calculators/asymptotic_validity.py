@@ -48,8 +48,8 @@ def effective_count(model: Model, first: Floats, second: Floats) -> float:
 
 def exclusion_needs_toys(tested: Hypotheses, alpha: float = 0.05) -> bool:
     """Judge the formulae at their own median and observed limits, for a test of size `alpha`."""
-    if tested.options.calculator != "auto":
-        return tested.options.calculator == "toys"
+    if tested.options.chosen_calculator != "auto":
+        return tested.options.chosen_calculator == "toys"
     median = asymptotic.expected_limit(tested, alpha, 0)
     if median == inf:  # uncertainties, not counts, set the sensitivity
         return False
@@ -64,8 +64,8 @@ def exclusion_needs_toys(tested: Hypotheses, alpha: float = 0.05) -> bool:
 
 def discovery_needs_toys(tested: Hypotheses) -> bool:
     """Judge the formulae for the observed excess, and for the expected one."""
-    if tested.options.calculator != "auto":
-        return tested.options.calculator == "toys"
+    if tested.options.chosen_calculator != "auto":
+        return tested.options.chosen_calculator == "toys"
     z = sqrt(tested.discovery_statistic())
     if excess_has_few_events(tested):
         return True
@@ -77,6 +77,19 @@ def discovery_needs_toys(tested: Hypotheses) -> bool:
     return 0.5 < expected < HIGHEST_CHECKED_Z and not _significance_holds(
         tested, tested.model.hypotheses.nominal, expected, expected=True
     )
+
+
+def reach_needs_toys(tested: Hypotheses, mu: float, z: float) -> bool:
+    """Judge the formulae for a signal `mu`, to which they give the median significance `z`."""
+    if tested.options.calculator != "auto":
+        return tested.options.calculator == "toys"
+    signal = tested.asimov(mu)
+    without = signal.fit_at(tested.null)
+    if without.deviance[0] == inf:  # there is no background
+        return True
+    if effective_count(tested.model, without.parameters[0], signal.free.parameters[0]) < ENOUGH_EVENTS:
+        return True
+    return not _significance_holds(tested, mu, z, expected=True)
 
 
 def excess_has_few_events(tested: Hypotheses) -> bool:
@@ -123,7 +136,13 @@ def _significance_holds(tested: Hypotheses, mu: float, z: float, *, expected: bo
         scores = [response.score_of_quantile(0.0)] if expected else response.scores_of(z)
         return [(response.sigmas(score)[0] - z) / Z_TOLERANCE for score in scores]
 
-    return _passes(ToyCheck(tested, tested.truth(tested.null), tested.truth(mu), signed_roots, 0.0), misses)
+    # Without data, the truths have equal nuisance parameters. The statistic compares with fitted ones.
+    without = (
+        tested.asimov(mu).fit_at(tested.null).parameters[0]
+        if tested.model.blind
+        else tested.truth(tested.null)
+    )
+    return _passes(ToyCheck(tested, without, tested.truth(mu), signed_roots, 0.0), misses)
 
 
 def _exclusion_check(tested: Hypotheses, mu: float, centre: float) -> ToyCheck:
@@ -134,7 +153,8 @@ def _exclusion_check(tested: Hypotheses, mu: float, centre: float) -> ToyCheck:
         ratios, best = profile_ratios(tested.model, data, [mu], two_sided, start)
         return asymptotic.distances(np.copysign(np.sqrt(ratios[:, 0]), mu - best), q_asimov, statistic)
 
-    return ToyCheck(tested, tested.truth(mu), tested.truth(tested.null), distances, centre)
+    with_signal = tested.background.fit_at(mu).parameters[0] if tested.model.blind else tested.truth(mu)
+    return ToyCheck(tested, with_signal, tested.truth(tested.null), distances, centre)
 
 
 def _log_cls(response: Response, score: float) -> float:

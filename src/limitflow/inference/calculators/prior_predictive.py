@@ -1,11 +1,12 @@
 """Cousins-Highland toys: the constrained nuisance parameters are drawn from their priors."""
 
-import numpy as np
-from scipy import special
+from collections.abc import Sequence
 
-from limitflow.engine import Model, minimise, with_value
+import numpy as np
+import scipy
+
+from limitflow.engine import Box, Model, minimise, with_value
 from limitflow.foundation.arrays import Floats, Ints
-from limitflow.foundation.errors import InputError
 from limitflow.inference.calculation import Calculation
 from limitflow.inference.calculators.toys import ToySource
 from limitflow.inference.hypotheses import Hypotheses
@@ -18,14 +19,20 @@ class PriorPredictive(ToySource):
     A toy's auxiliary slots record the values that were drawn. Its fit sees the observed auxiliary data.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, tested: Sequence[int] = ()) -> None:
         super().__init__(model)
         settings, box = model.specification.parameters, model.box
         is_flat = [not settings.get(name, Parameter()).is_constrained for name in model.names]  # as an lnU is
         self.drawn = (
             model.constraints.is_constrained | (is_flat & (box.upper - box.lower < np.inf))
         ) & ~box.fixed
-        self.drawn[list(model.layout.pois)] = False
+        self.drawn[[*model.pois, *tested]] = False
+
+    def centred(self, theta: Floats, box: Box) -> Floats:
+        """Free factors have no prior. They are fitted with the other parameters at their priors' centres."""
+        model = self.model
+        fit = minimise(model, model.data, np.where(self.drawn, model.start, theta), box.fixing(self.drawn))
+        return np.asarray(fit.parameters[0]) if np.isfinite(fit.deviance[0]) else theta
 
     def draw(self, truths: Floats, rows: Ints, rng: np.random.Generator) -> Floats:
         model, thetas = self.model, truths[rows]
@@ -48,7 +55,7 @@ class PriorPredictive(ToySource):
     def log_likelihood(self, truth: Floats, data: Floats) -> Floats:
         counts, thetas = np.split(data, [self.model.bins], axis=1)
         rates = np.maximum(self.model.rates(np.where(self.drawn, thetas, truth)), 0.0)
-        return np.asarray(-special.kl_div(counts, rates).sum(axis=1))
+        return np.asarray(-scipy.special.kl_div(counts, rates).sum(axis=1))
 
 
 class HybridHypotheses(Hypotheses):
@@ -57,17 +64,18 @@ class HybridHypotheses(Hypotheses):
     source: PriorPredictive
 
     def __init__(self, model: Model, options: Calculation) -> None:
-        if options.calculator == "asymptotic":
-            raise InputError("A hybrid limit always needs toys. Set the calculator to auto or toys.")
         super().__init__(model, options)
         self.source = PriorPredictive(model)
 
     def truth(self, mu: float) -> Floats:
-        """Free factors have no prior. They are fitted with the other parameters at their priors' centres."""
         model, theta = self.model, super().truth(mu)
-        start = np.where(self.source.drawn, model.start, theta)
-        start[model.poi] = self.null if model.blind else mu
-        fit = minimise(model, model.data, start, self.box.fixing(self.source.drawn), held=model.poi)
-        if self.options.asimov == "post-fit" and np.isfinite(fit.deviance[0]):
-            theta = with_value(fit.parameters[0], model.poi, mu)
-        return theta
+        if self.options.asimov == "pre-fit":
+            return theta
+        fitted = with_value(theta, model.poi, self.null if model.blind else mu)
+        return with_value(self.source.centred(fitted, self.box.fixing(model.poi)), model.poi, mu)
+
+
+def for_toys(tested: Hypotheses) -> Hypotheses:
+    """Return the hypotheses whose toys the options ask for."""
+    is_hybrid = tested.options.nuisances == "cousins-highland"
+    return HybridHypotheses(tested.model, tested.options) if is_hybrid else tested

@@ -36,8 +36,11 @@ class PValues:
     log_clb: Floats
     error: Floats  # of the logarithm of CLs, or of CLs+b
     log_bounds: Sequence[float | None]  # on CLs+b, where the toys do not resolve it
+    log_cls: Floats | None = None  # where it is not the plain ratio
 
     def log_p(self, ratio: bool) -> Floats:
+        if ratio and self.log_cls is not None:
+            return self.log_cls
         log_p: Floats = self.log_clsb - ratio * np.maximum(self.log_clb, -1e300)
         return np.minimum(log_p, 0.0)
 
@@ -119,7 +122,7 @@ class ToyLimits:
     ) -> None:
         self.tested, self.log_level, self.sigmas, self.ratio = tested, log(alpha), sigmas, ratio
         guesses = [guess - tested.null for guess in guesses]
-        starts = _thinned([(guess, 0.2 * guess) for guess in guesses if 0.0 < guess < inf]) or [tested.scale]
+        starts = thinned([(guess, 0.2 * guess) for guess in guesses if 0.0 < guess < inf]) or [tested.scale]
         nodes, curves = bracket_crossings(
             self._pilot, self.log_level, starts, bound=min(30.0 * max(starts), tested.farthest)
         )
@@ -134,17 +137,17 @@ class ToyLimits:
         # A width is the distance over which ln p falls by 1.
         widths = np.clip(-1.0 / np.minimum(slopes, -1e-300), 1e-3 * crossings, 0.4 * crossings)
         order = list(dict.fromkeys([*self._precise, *np.flatnonzero(found).tolist()]))
-        mus = _thinned(list(zip(crossings[order], 0.5 * widths[order], strict=True)))
+        mus = thinned(list(zip(crossings[order], 0.5 * widths[order], strict=True)))
         for crossing, width in zip(crossings[order], widths[order], strict=True):
             if sum(abs(mu - crossing) < 2.5 * width for mu in mus) < 2:  # a slope takes two
-                mus = _thinned([*((mu, 0.0) for mu in mus), (crossing + 1.5 * width, 0.0)])
+                mus = thinned([*((mu, 0.0) for mu in mus), (crossing + 1.5 * width, 0.0)])
         self._order, is_cheap = order, tested.model.compiled.packed.is_small
         self.first_toys = FIRST_TOYS * (_MORE_IF_CHEAP if is_cheap else 1)
         for i in self._precise if is_cheap else ():  # small models are the ones whose curves have kinks
             sides = [(crossings[i] + side * 0.7 * widths[i], 0.4 * widths[i]) for side in (-1, 1)]
             # CLs may come back above the level, where the fits change valleys. The last crossing counts.
             beyond = [(mu, 0.2 * mu) for mu in crossings[i] * _FURTHER if mu < crossings[order].max()]
-            mus = _thinned([*((mu, 0.0) for mu in mus), *sides, *beyond])
+            mus = thinned([*((mu, 0.0) for mu in mus), *sides, *beyond])
         self._place(mus, crossings[order])
         for _ in range(_CORRECTIONS if int(tested.options.toys or FIRST_TOYS) >= FIRST_TOYS else 0):
             limits, slopes, _ = self._crossings(self.test.mixture.sample(FIRST_TOYS))
@@ -155,7 +158,7 @@ class ToyLimits:
             if not adrift.any():
                 break
             known = [(mu, 0.0) for mu in self.test.signals]
-            self._place(_thinned([*known, *((mu, 0.05 * mu) for mu in limits[adrift])]), limits)
+            self._place(thinned([*known, *((mu, 0.05 * mu) for mu in limits[adrift])]), limits)
 
     def _place(self, mus: list[float], crossings: Floats) -> None:
         """Test these values, and draw the signal toys at those nearest to the crossings."""
@@ -202,7 +205,7 @@ class ToyLimits:
         return crossing, slope
 
 
-def _thinned(values: Sequence[tuple[float, float]]) -> list[float]:
+def thinned(values: Sequence[tuple[float, float]]) -> list[float]:
     """Keep, in order, each value that is further than its spacing from the earlier ones."""
     kept: list[float] = []
     for value, spacing in values:

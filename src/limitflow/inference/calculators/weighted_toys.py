@@ -14,12 +14,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from limitflow.engine import Model
 from limitflow.foundation.arrays import Floats, Ints
 from limitflow.inference.calculation import Calculation
 from limitflow.inference.calculators.toys import BLOCK, Ensemble, report_failures
 from limitflow.inference.hypotheses import Hypotheses, unless_blind
-from limitflow.inference.statistics import Statistic, at_least, profile_ratios
+from limitflow.inference.statistics import TIE, Statistic, at_least, profile_ratios
 
 FIRST_TOYS = 1000
 #: Without a number of toys, the search for precision stops here.
@@ -75,6 +74,26 @@ class WeightedToys:
         order = np.argsort(values)[::-1]
         reached = np.searchsorted(np.cumsum(np.exp(self.log_weights[hypothesis][order])), tails)
         return np.take(values, order[np.minimum(reached, order.size - 1)])
+
+    def log_tails(self, column: int, hypothesis: int) -> Floats:
+        """Return for each toy ln of the probability of a statistic at least as large as its own."""
+        values = np.fmax(self.statistics[column], 0.0)
+        order = np.argsort(values)
+        from_top = np.logaddexp.accumulate(self.log_weights[hypothesis][order[::-1]])[::-1]
+        return np.asarray(from_top[np.searchsorted(values[order], values * (1.0 - 1e-9) - TIE)])
+
+    def parts(self, count: int) -> list["WeightedToys"]:
+        """Cut the sample into smaller ones, whose scatter gives the error of any result."""
+        found = []
+        for own in np.array_split(np.arange(self.toys), count):
+            rows = np.append(own, self.toys + own)
+            log_weights = self.log_weights[:, rows] - _log_sum(self.log_weights[:, rows], axis=1)
+            found.append(
+                WeightedToys(
+                    own.size, self.statistics[:, rows], log_weights, self.drawn_from[rows], self.failed_data
+                )
+            )
+        return found
 
     def error(self, influence: Floats) -> float:
         """Return the standard error. The number of toys from each hypothesis is fixed, not random."""
@@ -175,10 +194,12 @@ def toys_needed(toys: int, error: float, precision: float) -> int:
 
 
 def toy_fields(
-    model: Model, sample: WeightedToys, precise: bool | None, error: float, asymptotic: float
+    tested: Hypotheses, sample: WeightedToys, precise: bool | None, error: float, asymptotic: float
 ) -> dict[str, Any]:
     """Return what a `Calculated` result says about its toys."""
+    model, treatment = tested.model, tested.options.nuisances
     return {
+        "nuisances": None if treatment == "plug-in" else treatment,
         "calculator": "toys",
         "observed_error": unless_blind(model, error),
         "toys": sample.toys,

@@ -14,15 +14,34 @@ from limitflow.counting.likelihood_regions import ONE_SIGMA, delta_threshold
 from limitflow.engine import LoadedModel
 from limitflow.foundation.arrays import Floats
 from limitflow.foundation.errors import ComputationError, InputError, NoLimitError
-from limitflow.foundation.options import Option, Prior, Progress, Threads, public
-from limitflow.inference.bayes.posterior import Posterior
+from limitflow.foundation.options import NuisancePrior, Option, Prior, Progress, Threads, public
+from limitflow.inference.bayes.posterior import posterior_of
 from limitflow.inference.bounds import active_bounds
-from limitflow.inference.calculation import Asimov, Calculation, Calculator, Precision, Seed, TestStat, Toys
+from limitflow.inference.calculation import (
+    Asimov,
+    Beta,
+    Calculation,
+    Calculator,
+    Precision,
+    Priors,
+    Seed,
+    TestStat,
+    Toys,
+)
 from limitflow.inference.calculators.toys import Ensemble, random_stream, report_failures
 from limitflow.inference.hypotest import cls_at
 from limitflow.inference.hypotheses import Hypotheses
-from limitflow.inference.intervals.feldman_cousins import Beta, FeldmanCousins, Nuisances, likelihood_ratios
-from limitflow.inference.intervals.two_sided import measurement, minos_ends, settled_method
+from limitflow.inference.intervals.construction import Construction, Nuisances, likelihood_ratios
+from limitflow.inference.intervals.minos import minos_ends
+from limitflow.inference.intervals.two_sided import (
+    CONSTRUCTIONS,
+    Tails,
+    measurement,
+    one_sided_tests,
+    settled_method,
+    settled_tails,
+    without_bounds,
+)
 from limitflow.inference.intervals.wilks import check_wilks
 from limitflow.inference.limits import frequentist_limit
 from limitflow.inference.statistics import TIE
@@ -30,7 +49,7 @@ from limitflow.results.fits import Coverage, Covered
 
 Mus = Annotated[Sequence[float] | None, Option("A true value of the POI.", flags=("--mu",))]
 
-_INTERVALS = ("minos", "feldman-cousins", "bayes")
+_INTERVALS = ("minos", *CONSTRUCTIONS, "bayes")
 #: So many equal toys share one analysis. With more, the noise of its own toys would not average out.
 _SHARING = 5
 
@@ -40,14 +59,16 @@ def coverage(
     model: LoadedModel,
     *,
     method: Literal[
-        "minos", "feldman-cousins", "bayes", "cls", "clsb", "pcl", "hybrid", "bayes-limit"
+        "minos", "feldman-cousins", "neyman", "lower", "bayes", "cls", "clsb", "pcl", "hybrid", "bayes-limit"
     ] = "minos",
     mus: Mus = None,
     true: Mapping[str, float | Sequence[float]] | None = None,
     cl: Annotated[float | None, Option(between=(0, 1))] = None,
+    tails: Tails = None,
     nuisances: Nuisances = "auto",
     beta: Beta = None,
     prior: Prior = "flat",
+    nuisance_prior: NuisancePrior = "flat",
     inner_toys: Toys = None,
     calculator: Calculator = "auto",
     test_stat: TestStat = "qtilde",
@@ -82,12 +103,24 @@ def coverage(
     """
     cl = cl or (ONE_SIGMA if method in _INTERVALS else 0.95)
     settings = Calculation(calculator, test_stat, asimov, toys, precision, seed, None, threads, progress)
-    settled_method("bayes" if method == "bayes-limit" else method, settings, nuisances, beta, prior)
+    priors, kind = Priors(prior, nuisance_prior), "bayes" if method == "bayes-limit" else method
+    inner = replace(settings, toys=inner_toys, threads=1, progress=None)
+    if method in ("cls", "clsb", "pcl") and nuisances != "auto":
+        inner = replace(inner, nuisances=nuisances, beta=beta)
+        priors.refuse_unless_bayesian(method)
+    else:
+        settled_method(kind, settings, nuisances, beta, priors)
+    below, above = settled_tails(method, cl, tails)
+    cl = round(1.0 - below - above, 12) if tails else cl
     if test_stat != "qtilde" and method in _INTERVALS:
         raise InputError(f"test_stat has no effect on the method {method}. Drop it, or choose a limit.")
     tested, toys = measurement(model, settings), toys or (2000 if method == "minos" else 500)
-    inner = replace(settings, toys=inner_toys, threads=1, progress=None)
-    covers = _judge(tested, method, cl, inner, nuisances, beta, prior)
+    constructions = []
+    if method == "feldman-cousins":
+        constructions = [Construction(model, [model.poi], tested.box, cl, nuisances, beta, inner)]
+    elif method in CONSTRUCTIONS:
+        constructions = one_sided_tests(without_bounds(model, inner), below, above, nuisances, beta)
+    covers = _judge(tested, method, (below, above), inner, constructions, priors)
 
     points, failed, truths = [], [], []
     choices = {name: np.atleast_1d(values).tolist() for name, values in (true or {}).items()}
@@ -105,7 +138,7 @@ def coverage(
     if not points:
         raise InputError("mus, and each name in true, need at least one value.")
     wilks = check_wilks(measurement(model, replace(settings, toys=None)), cl, minos_ends(tested, cl))
-    treatment = nuisances if method == "feldman-cousins" else None
+    treatment = nuisances if constructions or inner.nuisances != "plug-in" else None
     bounds = active_bounds(model, tested.box, *truths)
     return Coverage(
         tested.name, method, treatment, cl, points, wilks, toys, sum(map(len, failed)), active_bounds=bounds
@@ -157,40 +190,32 @@ def truth_with(tested: Hypotheses, mu: float, chosen: Mapping[str, float]) -> Fl
 def _judge(
     tested: Hypotheses,
     method: str,
-    cl: float,
+    tails: tuple[float, float],
     inner: Calculation,
-    nuisances: str,
-    beta: float | None,
-    prior: Prior,
+    constructions: Sequence[Construction],
+    priors: Priors,
 ) -> Callable[[Floats, Floats], Floats]:
     """Return the measure that is 1 for a toy whose result holds its true POI."""
-    model, poi = tested.model, tested.model.poi
-    construction = (
-        FeldmanCousins(model, [poi], tested.box, cl, nuisances, beta, inner)
-        if method == "feldman-cousins"
-        else None
-    )
+    model, poi, cl = tested.model, tested.model.poi, 1.0 - sum(tails)
 
     def holds(data: Floats, truth: Floats, seed: int) -> bool:
         own = replace(inner, seed=seed)
         mu, toy = float(truth[poi]), model.with_data(data)
         toy.blind = ()
-        if construction is not None:
-            (ratio,), (fit,) = likelihood_ratios(model, data[None], truth[None], tested.box, [poi])
-            if np.isnan(ratio):
-                raise ComputationError
-            return ratio < np.inf and _is_accepted(construction, data, fit, ratio, str(seed))
+        if constructions:
+            return all(_is_accepted(construction, data, truth, str(seed)) for construction in constructions)
         if method == "bayes":
-            lower, upper = Posterior(
-                measurement(toy, own), [(1 - cl) / 2, (1 + cl) / 2], prior, own.precision
-            ).ends
-            return bool(lower <= mu <= upper)
+            levels = {
+                side: level for side, level in ((-1, tails[0]), (1, 1.0 - tails[1])) if 0.0 < level < 1.0
+            }
+            ends = posterior_of(measurement(toy, own), [*levels.values()], priors, own.precision).ends
+            return all(side * (end - mu) >= 0.0 for side, end in zip(levels, ends, strict=True))
         if mu <= tested.null and method != "clsb":
             return True
         if method == "bayes-limit":
-            return bool(mu <= Posterior(Hypotheses(toy, own), [cl], prior, own.precision).ends[0])
+            return bool(mu <= posterior_of(Hypotheses(toy, own), [cl], priors, own.precision).ends[0])
         if method == "cls":
-            return (cls_at(Hypotheses(toy, own), mu).observed or 0.0) >= 1.0 - cl
+            return (cls_at(Hypotheses(toy, own), mu, 1.0 - cl).observed or 0.0) >= 1.0 - cl
         try:
             limit = frequentist_limit(toy, own, method, cl).observed
         except NoLimitError:
@@ -214,8 +239,13 @@ def _judge(
     return measure
 
 
-def _is_accepted(construction: FeldmanCousins, data: Floats, fit: Floats, ratio: float, stream: str) -> bool:
+def _is_accepted(construction: Construction, data: Floats, truth: Floats, stream: str) -> bool:
+    (ratio,), (fit,) = construction.ratios(data[None], truth[None])
+    if np.isnan(ratio):
+        raise ComputationError
+    if ratio == np.inf:
+        return False
     if construction.p_value(data, fit, ratio, stream).value >= construction.alpha:
         return True
     safer = construction.safer(data, fit[None], [ratio])
-    return safer is not None and _is_accepted(safer, data, fit, ratio, stream)
+    return safer is not None and _is_accepted(safer, data, truth, stream)

@@ -2,6 +2,9 @@
 
 from math import isfinite, sqrt
 
+from limitflow.counting.likelihood_regions import delta_threshold
+from limitflow.engine import Covariance
+from limitflow.inference.hypotheses import Hypotheses
 from limitflow.inference.profile import Profile
 
 
@@ -42,3 +45,10 @@ def _run_minos(profile: Profile, step: float, rise: float) -> tuple[float, float
     return step * (found.lower if found.lower < 0.0 else -1.0), step * (
         found.upper if found.upper > 0.0 else 1.0
     )
+
+
+def minos_ends(tested: Hypotheses, cl: float) -> tuple[float, float]:
+    """Return the POI's interval at a level."""
+    model, profile = tested.model, tested.observed
+    error = Covariance(model, profile.free.parameters[0], model.data, tested.box).errors[model.poi]
+    return minos_interval(profile, float(error), delta_threshold(cl))

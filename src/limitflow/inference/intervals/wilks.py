@@ -9,7 +9,7 @@ from limitflow.counting.likelihood_regions import delta_threshold
 from limitflow.foundation.arrays import Floats
 from limitflow.inference.calculators.toys import Ensemble, report_failures
 from limitflow.inference.hypotheses import Hypotheses
-from limitflow.inference.intervals.feldman_cousins import likelihood_ratios
+from limitflow.inference.intervals.construction import likelihood_ratios
 from limitflow.results.fits import WilksCheck
 
 #: The coverage may be that of an interval which is this much too narrow or too wide.

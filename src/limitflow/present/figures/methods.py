@@ -1,4 +1,7 @@
-"""Intervals, regions, coverage and ensemble tests."""
+"""Intervals, regions, power, coverage and ensemble tests."""
+
+from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -6,10 +9,15 @@ from matplotlib.figure import Figure
 from limitflow.present.figures.frame import legend
 from limitflow.present.style import BLUE, GREEN, GREY, RED, Style
 from limitflow.present.text import literal
-from limitflow.results.fits import Bias, ConfidenceRegion, Coverage, EnsembleTest, Interval
-from limitflow.results.measurements import shown_pieces
+from limitflow.results.fits import Bias, Bracket, ConfidenceRegion, Coverage, EnsembleTest, Interval
+from limitflow.results.hypothesis_tests import Power
 
-_CURVES = {"minos": "−2 Δ ln L", "feldman-cousins": "p-value", "bayes": "Posterior density"}
+_CURVES = {"minos": "−2 Δ ln L", "bayes": "Posterior density"}
+_CLAIMS = {
+    "evidence": ("3σ evidence", BLUE),
+    "discovery": ("5σ discovery", RED),
+    "exclusion": ("Exclusion", GREY),
+}
 
 
 def interval(result: Interval, style: Style) -> Figure:
@@ -17,17 +25,34 @@ def interval(result: Interval, style: Style) -> Figure:
     with style.figure() as figure:
         figure.set_label("Interval")
         axes = figure.subplots()
-        label = f"{100 * result.cl:g}%: {shown_pieces([*result.pieces])}"
-        for number, piece in enumerate(result.pieces):
-            axes.axvspan(*piece, color=BLUE, alpha=0.15, linewidth=0, label=None if number else label)
-        from_toys = result.method == "feldman-cousins"
-        axes.plot(result.mus, result.curve, color="black", marker="o" if from_toys else "", markersize=3)
-        if from_toys:
-            axes.axhline(1.0 - result.cl, color=RED, linewidth=1)
+        from_toys = result.calculator == "toys"
+        if result.tails and from_toys:  # each end has its own test
+            for side, tail in zip((-1, 1), result.tails, strict=True):
+                points = [
+                    own
+                    for own in zip(result.mus, result.curve, strict=True)
+                    if side * (own[0] - result.best) > 0
+                ]
+                if points and tail:
+                    axes.plot(*np.transpose(points), "ko-", markersize=3)
+                    axes.plot([points[0][0], points[-1][0]], [tail, tail], color=RED, linewidth=1)
+        else:
+            axes.plot(result.mus, result.curve, color="black", marker="o" if from_toys else "", markersize=3)
+            if from_toys:
+                axes.axhline(1.0 - result.cl, color=RED, linewidth=1)
+        left, right = axes.get_xlim()
+        spans = [
+            (left if low is None else low, right if high is None else high) for low, high in result.pieces
+        ]
+        label = f"{100 * result.cl:g}%: {result.shown_pieces}"
+        for number, span in enumerate(spans or [(left, left)]):
+            axes.axvspan(*span, color=BLUE, alpha=0.15, linewidth=0, label=None if number else label)
         if result.method == "bayes":
             shown = np.array(result.mus)[np.array(result.curve) > 2e-3 * max(result.curve)]
-            axes.set_xlim(min(shown[0], result.lower), max(shown[-1], result.upper))
-        axes.set(xlabel=style.axis_label(result.poi), ylabel=_CURVES[result.method], ylim=(0, None))
+            axes.set_xlim(min(shown[0], result.lower or shown[0]), max(shown[-1], result.upper or shown[-1]))
+        axes.set(
+            xlabel=style.axis_label(result.poi), ylabel=_CURVES.get(result.method, "p-value"), ylim=(0, None)
+        )
         details = (
             result.method,
             result.nuisances,
@@ -58,6 +83,51 @@ def region(result: ConfidenceRegion, style: Style) -> Figure:
     return figure
 
 
+def power(result: Power, style: Style) -> Figure:
+    """A colour for each claim, and a kind of line for each luminosity."""
+    scales = list(dict.fromkeys(own.luminosity for own in result.curves))
+    dashes = dict(zip(scales, cycle(["-", "--", ":", "-."]), strict=False))
+    with style.figure() as figure:
+        figure.set_label("The chance to find a signal that is there, and to exclude one that is not.")
+        axes = figure.subplots()
+        axes.axhline(0.5, color=GREY, linewidth=0.6)
+        for own in result.curves:
+            label, colour = _CLAIMS[own.claim]
+            label += f" at {100 * result.cl:g}% CL" * (own.claim == "exclusion")
+            look: dict[str, Any] = {"color": colour, "linestyle": dashes[own.luminosity], "markersize": 3}
+            look |= {
+                "marker": "o" if own.errors else "",
+                "label": label if own.luminosity == scales[0] else None,
+            }
+            axes.plot(own.mus, own.power, **look)
+        for scale in scales if scales != [1.0] else ():
+            axes.plot([], [], color="black", linestyle=dashes[scale], label=f"Luminosity × {scale:g}")
+        axes.set(xlabel=style.axis_label(result.poi), ylabel="Power", ylim=(0, 1.02))
+        axes.set_yticks(np.linspace(0, 1, 6))
+        axes.margins(x=0)
+        legend(axes)
+        style.header(axes)
+    return figure
+
+
+def bracket(result: Bracket, style: Style) -> Figure:
+    """Both intervals, and under them where the fit points in each configuration."""
+    labels = ["All configurations", "As fitted", *(literal(own.name) for own in result.configurations)]
+    with style.figure(6.4, 1.6 + 0.3 * len(labels)) as figure:
+        figure.set_label("Intervals with and without bracketing, and the shift in each configuration.")
+        axes = figure.subplots()
+        axes.axvline(result.best, color=GREY, linewidth=0.8, linestyle="--")
+        axes.plot([result.lower, result.upper], [0, 0], color=BLUE, marker="|", linewidth=2, markersize=10)
+        axes.plot(result.fitted_only, [1, 1], color="black", marker="|", markersize=10)
+        shifted = [result.best + own.shift for own in result.configurations]
+        axes.plot(shifted, range(2, len(labels)), "o", color=RED, markersize=4)
+        axes.set_yticks(range(len(labels)), labels)
+        axes.tick_params(axis="y", which="minor", left=False, right=False)
+        axes.set(xlabel=style.axis_label(result.poi), ylim=(len(labels) - 0.4, -0.6))
+        style.header(axes)
+    return figure
+
+
 def coverage(result: Coverage, style: Style) -> Figure:
     """One curve for each choice of true nuisance values."""
     curves: dict[str, list[tuple[float, float, float]]] = {}
@@ -67,12 +137,12 @@ def coverage(result: Coverage, style: Style) -> Figure:
             (point.mu, point.coverage, point.error)
         )
     with style.figure() as figure:
-        figure.set_label(Coverage)
+        figure.set_label("Coverage")
         axes = figure.subplots()
         axes.axhline(result.cl, color=GREY, linestyle="--", label=f"Nominal, {100 * result.cl:g}%")
         for label, points in curves.items():
             axes.errorbar(*np.transpose(sorted(points)), marker="o", markersize=4, linewidth=1, label=label)
-        axes.set(xlabel=f"True {style.axis_label(result.poi)}", ylabel=Coverage)
+        axes.set(xlabel=f"True {style.axis_label(result.poi)}", ylabel="Coverage")
         method = ", ".join(filter(None, (result.method, result.nuisances)))
         legend(axes, [f"{method}; {result.toys} toys at each point"], below=True)
         style.header(axes)

@@ -37,8 +37,8 @@ def statements(
         yield from _exclusions(summary, settings)
     yield from _largest_excess(summary.points)
     if look_elsewhere:
-        detail = (
-            f"From {look_elsewhere.toys:,} toys. The trials factor is {look_elsewhere.trials_factor:.3g}."
+        detail = f"From {look_elsewhere.toys:,} toys." + (
+            f" The trials factor is {trials:.3g}." if (trials := look_elsewhere.trials_factor) else ""
         )
         yield Statement("Global significance", look_elsewhere.headline, detail)
 

@@ -111,7 +111,11 @@ def _search_steps(job: Job, model: Model, options: dict[str, Any]) -> Steps:
     yield "scan", partial(limitflow.scan, model), False
     yield "cls_curve", partial(limitflow.cls_curve, model, cl=options["cl"], **test), False
     if options["calculator"] == "toys":
-        yield "toy_distributions", partial(_toy_distributions, model, **without(test, "calculator")), False
+        yield (
+            "toy_distributions",
+            partial(_toy_distributions, model, **without(test, "calculator", "nuisances", "beta")),
+            False,
+        )
 
 
 def _asked_steps(job: Job, model: Model, options: dict[str, Any]) -> Steps:
@@ -138,11 +142,16 @@ def _asked_steps(job: Job, model: Model, options: dict[str, Any]) -> Steps:
             partial(limitflow.region, model, *region.names, **region.model_dump(exclude={"names"}), **random),
             True,
         )
+    if joint := asked.posterior:
+        own = joint.model_dump(exclude={"names"}) | {"seed": options["seed"]}
+        yield "posterior", partial(limitflow.posterior, model, *joint.names, **own), True
     for function, section in (
         (limitflow.interval, asked.interval),
         (limitflow.coverage, asked.coverage),
         (limitflow.ensemble, asked.ensemble),
+        (limitflow.bracket, asked.bracket),
         (limitflow.bias, asked.bias),
+        (limitflow.power, asked.power),
     ):
         if section:
             yield function.__name__, partial(function, model, **section.model_dump(), **random), True

@@ -17,6 +17,7 @@ from limitflow.formats.pyhf.writer import write_workspace
 from limitflow.foundation.digests import digest
 from limitflow.foundation.errors import ComputationError, InputError, NoLimitError
 from limitflow.inference.calculation import Calculation
+from limitflow.inference.calculators.worst_case import settled_beta
 from limitflow.inference.limits import prepare_toys
 from limitflow.results.base import bounds_remarks, plain
 from limitflow.results.provenance import provenance, toy_folder
@@ -29,7 +30,7 @@ from limitflow.workflow.reruns.records import Record
 from limitflow.workflow.settings import Inference
 
 _QUIET_SECONDS = 15
-LIMIT_ONLY = ("method", "cl", "prior", "min_power")
+LIMIT_ONLY = ("method", "cl", "prior", "min_power", "nuisance_prior", "robustness")
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +106,8 @@ def points(job: Job) -> None:
 def options_of(inference: Inference, *, toys: bool) -> dict[str, Any]:
     """Return the options of `limit` at one point."""
     options: dict[str, Any] = inference.model_dump(exclude={"toys_at", "look_elsewhere"}, exclude_none=True)
+    if inference.nuisances == "berger-boos":  # the same for CLs as for the limit
+        options["beta"] = settled_beta(inference.beta, 1.0 - inference.cl)
     return options | {"calculator": "toys"} if toys else options
 
 
@@ -177,7 +180,7 @@ def _answers(task: Task, job: Job) -> Record:
         "toy_folder": toy_folder(model.digest),
         "limit": None,
         "cls": limitflow.cls(model, **test).to_dict(),
-        "significance": limitflow.significance(model, **without(test, "test_stat")).to_dict(),
+        "significance": limitflow.significance(model, **without(test, "test_stat", "beta")).to_dict(),
     }
     try:
         answers["limit"] = limitflow.limit(model, **options).to_dict()

@@ -4,7 +4,11 @@ A p-value depends on them only through the expected counts. So a grid is laid in
 directions that change those most, out to the edge of the allowed region.
 """
 
+from collections.abc import Callable
+from functools import partial
 from itertools import product
+from math import ceil
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,10 +16,45 @@ from limitflow.counting.bisection import edge
 from limitflow.counting.likelihood_regions import delta_threshold
 from limitflow.engine import Box, Model
 from limitflow.foundation.arrays import Bools, Floats, Ints
+from limitflow.foundation.errors import check_range
+from limitflow.foundation.threads import spread
+from limitflow.inference.calculators.toys import BLOCK
 from limitflow.inference.fisher_information import covariance_root
 
 _RADII = {1: 8, 2: 3, 3: 2}  # points along each ray, by dimension
 _FARTHEST = 1e4  # standard deviations
+_GROWTH = 4  # of the toys, from one round of a race to the next
+
+Measured = TypeVar("Measured")
+
+
+def settled_beta(beta: float | None, alpha: float) -> float:
+    beta = min(0.003, alpha / 10) if beta is None else beta
+    check_range("beta", beta, 0, alpha, strict=True)
+    return beta
+
+
+def race(
+    measure: Callable[[int, int], Measured],
+    rivals: int,
+    toys: int,
+    threads: int | None,
+    scores: Callable[[list[Measured], int], list[float] | None],
+    fewest: int = 1,
+) -> dict[int, Measured]:
+    """Give ever more toys to ever fewer rivals, and return what the last round measured.
+
+    `measure` takes a number of toys and a rival. `scores` takes a round's results and its number of toys,
+    and returns None to stop early. The highest scores go on, at least `fewest`, and so does rival 0.
+    """
+    left, count = list(range(rivals)), min(BLOCK, toys)
+    while True:
+        # Larger samples spread their own blocks over the threads.
+        results = list(spread(partial(measure, count), left, threads if count <= BLOCK else 1))
+        if count == toys or (ranks := scores(results, count)) is None:
+            return dict(zip(left, results, strict=True))
+        leaders = np.argsort(np.negative(ranks), kind="stable")[: max(ceil(len(left) / _GROWTH), fewest)]
+        left, count = sorted({0, *(left[i] for i in leaders)}), min(_GROWTH * count, toys)
 
 
 def candidates(
@@ -84,7 +123,7 @@ def describe(nuisances: int, beta: float, whole_box: bool) -> str:
         return "There are no nuisance parameters."
     dimension = min(nuisances, 3)
     points = (3**dimension - 1) * _RADII[dimension] * (1 + whole_box)
-    region = "their bounds" if whole_box else f"the edge of their joint {100 * (1 - beta):g}% region"
+    region = "their bounds" if whole_box else f"the edge of their joint region of level 1 - {beta:g}"
     space = (
         (f"all {nuisances} nuisance parameters" if nuisances > 1 else "the nuisance parameter")
         if nuisances <= 3
