@@ -213,7 +213,7 @@ def test_commands_print_draw_and_come_back_from_json(line, tmp_path, capsys, dra
         (lf.coverage, {"true": {"c": 1}}, "no parameter"),
         (lf.coverage, {"true": {"b": -1}}, "bounds"),
         (lf.coverage, {"mus": [-1]}, "lower bound"),
-        (lf.ensemble, {"vary": "mu"}, "mus"),
+        (lf.ensemble, {"vary": "mu"}, "nuisance parameter"),
     ],
 )
 def test_bad_input(function, options, word):
